@@ -3,6 +3,7 @@
 Run this once for each new format. The folders of earlier formats are never written again.
 """
 
+import lzma
 import pickle
 from datetime import timedelta
 from itertools import product
@@ -10,12 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import sklearn
 
 from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
 from ffccrf._stored import FORMAT_VERSION
 
 
-def main():
+def make_table():
     rng = np.random.default_rng(0)
     lat, lon, days, error = rng.uniform(0, 1, (4, 200))
     y = np.sin(4 * lat) * np.cos(3 * lon) + days + rng.normal(0, 0.3, 200)
@@ -30,8 +32,10 @@ def main():
             "site": rng.choice(["north", "south"], 200),
         }
     ).round(dict.fromkeys(["lat", "lon", "a", "b", "trust"], 4))
-    folder = Path(__file__).parent / f"format_{FORMAT_VERSION}"
-    folder.mkdir()
+    return X, y
+
+
+def record_given_parts(folder, X, y):
     recorded = X[160:].copy()
     for neighbors, backend in product(["all", "train", "batch"], ["exact", "lattice"]):
         model = FFCCRFRegressor(
@@ -57,6 +61,29 @@ def main():
         (folder / f"{name}.pkl").write_bytes(pickle.dumps(model, protocol=4))
         recorded[f"{name}_mean"], recorded[f"{name}_std"] = model.predict(X[160:], return_std=True)
     recorded.to_csv(folder / "predictions.csv", index=False)
+
+
+def record_defaults(folder, X, y):
+    """These hold scikit-learn's models, so they are tied to its version."""
+    X = X.drop(columns=["a", "b"]).assign(kind=np.resize(["oak", "ash", None], len(X)))
+    near = GaussianKernel(["time"], [25.0, timedelta(days=3)], latlon=("lat", "lon"))
+    recorded = X[160:].assign(scikit_learn=sklearn.__version__)
+    for name, options in {
+        "default_models": {"kernels": [("near", near)], "group_column": "site"},
+        "default_everything": {},
+    }.items():
+        model = FFCCRFRegressor(objective="pseudo_likelihood", random_state=0, **options)
+        model.fit(X[:160], y[:160])
+        (folder / f"{name}.pkl.xz").write_bytes(lzma.compress(pickle.dumps(model, protocol=4)))
+        recorded[f"{name}_mean"], recorded[f"{name}_std"] = model.predict(X[160:], return_std=True)
+    recorded.to_csv(folder / "default_predictions.csv", index=False)
+
+
+def main():
+    folder = Path(__file__).parent / f"format_{FORMAT_VERSION}"
+    folder.mkdir()
+    record_given_parts(folder, *make_table())
+    record_defaults(folder, *make_table())
 
 
 if __name__ == "__main__":
