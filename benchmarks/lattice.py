@@ -136,7 +136,7 @@ def bandwidth(cases: Clouds, megabytes: int) -> None:
     limit = large.nbytes / seconds(lambda: large @ large, 5)
     rows = []
     for name, points in cases.items():
-        _, _, shards, chains = PermutohedralLattice(points)._plan.__reduce__()[1]
+        _, _, shards, chains = PermutohedralLattice(points)._filter._plan.__reduce__()[1]
         # A pass reads the lattice's arrays twice, reads the values and writes the sums.
         size = sum(shard.blocks.nbytes + shard.to_lattice.nbytes for shard in shards)
         size += sum(chain.members.nbytes + chain.runs.nbytes for chain in chains)

@@ -25,6 +25,12 @@ def fitted(n_rows: int) -> tuple[FFCCRFRegressor, np.ndarray]:
     return model.fit(X[:n_rows], y[:n_rows]), X[n_rows:]
 
 
+def difference(model: FFCCRFRegressor, new: np.ndarray) -> float:
+    """Return how far rows that are predicted singly are from the same rows together."""
+    singly = np.hstack([model.predict(row[None], return_std=True) for row in new[:10]])
+    return float(np.abs(singly - model.predict(new[:10], return_std=True)).max())
+
+
 def main() -> None:
     quick = argument_parser(__doc__, data=False).parse_args().quick
     models = {n: fitted(n) for n in ([300, 3000] if quick else [10_000, 100_000, 1_000_000])}
@@ -39,9 +45,10 @@ def main() -> None:
     medians = np.median(times, axis=0)
     rows = [
         {"training rows": n, "one row, ms": 1e3 * time, "ratio": time / medians[0]}
+        | {"difference from one call": difference(*models[n])}
         for n, time in zip(models, medians, strict=True)
     ]
-    print_table(rows, title=f"With return_std; {hardware()}", floatfmt=".2f")
+    print_table(rows, title=f"With return_std; {hardware()}", floatfmt=("", ".2f", ".2f", ".0e"))
 
 
 if __name__ == "__main__":

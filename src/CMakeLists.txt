@@ -11,8 +11,9 @@ find_package(OpenMP)
 function(add_cython_module path)
   get_filename_component(name ${path} NAME)
   get_filename_component(folder ${path} DIRECTORY)
+  string(REPLACE "/" "." target ${path})
   set(source ${CMAKE_CURRENT_SOURCE_DIR}/${path}.pyx)
-  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${target}.cpp)
   add_custom_command(
     OUTPUT ${generated}
     COMMAND Python::Interpreter -m cython --cplus -3 --depfile
@@ -21,17 +22,21 @@ function(add_cython_module path)
     DEPENDS ${source}
     DEPFILE ${generated}.dep
     VERBATIM)
-  python_add_library(${name} MODULE ${generated} WITH_SOABI)
-  target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  python_add_library(${target} MODULE ${generated} WITH_SOABI)
+  set_target_properties(
+    ${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${folder})
+  target_include_directories(
+    ${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+  # By default MSVC reads lambdas by its own older rules, and sources in the system's code page.
+  target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:MSVC>:/permissive-;/utf-8;/bigobj>")
   if(OpenMP_CXX_FOUND)
-    target_link_libraries(${name} PRIVATE OpenMP::OpenMP_CXX)
+    target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
   endif()
-  install(TARGETS ${name} DESTINATION ${folder})
+  install(TARGETS ${target} DESTINATION ${folder})
 endfunction()
 
-add_cython_module(ffccrf/_threads)
-add_cython_module(ffccrf/_nl_means)
-add_cython_module(ffccrf/_inference/_vector_ops)
-foreach(stage _build _plan _passes _diagonal _queries)
-  add_cython_module(ffccrf/_filtering/${stage})
+file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.pyx)
+foreach(source ${sources})
+  string(REGEX REPLACE "\\.pyx$" "" path ${source})
+  add_cython_module(${path})
 endforeach()

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ffccrf._edges import BACKENDS
-from ffccrf._field import Field, Graph
-from ffccrf._table import Table
+from ffccrf._gaussian.field import Field, Graph
+from ffccrf._table.table import Table
 
 
 def nodes_of(model, X, y=None):
@@ -12,8 +11,8 @@ def nodes_of(model, X, y=None):
 
 
 def weights_of(model):
-    return np.append(model.alpha_, model.beta_) * model._memory.scale**2
+    return np.append(model.alpha_, model.beta_) * model._fitted.label_scale.scale**2
 
 
 def field_of(model, X):
-    return Field(Graph.build(nodes_of(model, X), BACKENDS[model.backend]), weights_of(model))
+    return Field(Graph.build(nodes_of(model, X)), weights_of(model))

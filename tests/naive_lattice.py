@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from ffccrf._filtering import PointCloud
+from ffccrf._filters import PointCloud
 
 
 def cloud_of(points, groups=None):

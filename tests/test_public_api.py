@@ -26,6 +26,13 @@ def public_api():
                     yield f"{path}.{method}{signature_of(function)}"
 
 
+def test_the_source_of_every_public_name_can_be_read():
+    for module in (ffccrf, image, plotting):
+        for name in module.__all__:
+            member = getattr(module, name)
+            assert inspect.ismodule(member) or f" {name}" in inspect.getsource(member)
+
+
 def test_names_and_signatures_are_as_released():
     pinned = Path(__file__).with_name("public_api.txt").read_text().splitlines()
     assert list(public_api()) == pinned

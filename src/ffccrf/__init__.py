@@ -3,10 +3,10 @@
 from importlib.metadata import version
 
 import ffccrf.image as image
-from ffccrf._base_models import PredictionColumn
-from ffccrf._filtering import PermutohedralLattice
-from ffccrf._kernels import GaussianKernel
-from ffccrf._regressor import FFCCRFRegressor
+from ffccrf._base_models.readers import PredictionColumn
+from ffccrf._estimators.regressor import FFCCRFRegressor
+from ffccrf._filters.lattice import PermutohedralLattice
+from ffccrf._kernels.gaussian_kernel import GaussianKernel
 
 __all__ = ["FFCCRFRegressor", "GaussianKernel", "PermutohedralLattice", "PredictionColumn", "image"]
 __version__ = version("ffccrf")

@@ -1,16 +1,22 @@
-"""The stored form of a model: its format version, and the private classes that pickles name."""
+"""The stored form of a model: its format version, the names that pickles hold, and migrations.
+
+Format 1 names `TableEncoder` and `BoostedLinear` here. Later formats name only `blank`, which
+finds a class by its bare name.
+"""
 
 from typing import Any
 
-from ffccrf._default_models import BoostedLinear, TableEncoder
+from ffccrf._base_models.defaults import BoostedLinear
+from ffccrf._base_models.encoder import TableEncoder
+from ffccrf._support.pickling import blank
 
-__all__ = ["FORMAT_VERSION", "BoostedLinear", "TableEncoder", "upgraded"]
+__all__ = ["FORMAT_VERSION", "BoostedLinear", "TableEncoder", "blank", "upgraded"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:
-    """Return a pickled state in today's format, less its version. Migrations belong here."""
+    """Return a pickled state in today's format, less its version."""
     state = dict(state)
     version = state.pop("_format_version")
     if version > FORMAT_VERSION:
@@ -18,4 +24,33 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
             f"This model was stored in format {version}, but this ffccrf reads formats up to "
             f"{FORMAT_VERSION}. Upgrade ffccrf to load it."
         )
+    if version == 1 and "_memory" in state:
+        state["_fitted"] = _from_format_1(state.pop("_memory"))
     return state
+
+
+def _from_format_1(old: dict[str, Any]) -> Any:
+    label_scale = _built(
+        "LabelScale",
+        centre=old["centre"],
+        scale=old["scale"],
+        variance=old["label_variance"],
+        blend_weights=old["blend_weights"],
+    )
+    return _built(
+        "FittedRegression",
+        schema=_built(
+            "Schema", group_position=old["group_position"], group_codes=old["group_codes"]
+        ),
+        label_scale=label_scale,
+        kernels=_built("KernelSet", named=old["kernels"], backend=old["backend"]),
+        seed=old["seed"],
+        curves=old["curves"],
+        training=old["rows"] and _built("TrainingRows", **old["rows"]),
+    )
+
+
+def _built(name: str, /, **fields: Any) -> Any:
+    instance = blank(name)
+    vars(instance).update(fields)
+    return instance

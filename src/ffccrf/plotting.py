@@ -9,9 +9,9 @@ from scipy.stats import norm
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from ffccrf._regressor import FFCCRFRegressor
-from ffccrf._table import Table
-from ffccrf._typing import Column, Floats
+from ffccrf._estimators.regressor import FFCCRFRegressor
+from ffccrf._support.types import Column, Floats
+from ffccrf._table.table import Table
 
 try:
     import matplotlib.pyplot as plt

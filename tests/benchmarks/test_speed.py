@@ -18,6 +18,9 @@ def test_speed(run_benchmark, table_rows, dataset_file, tmp_path):
 def test_one_row(run_benchmark, table_rows):
     rows = table_rows(run_benchmark("one_row", data=False))
     assert [row["training rows"] for row in rows] == ["300", "3000"]
+    first, second = (float(row["one row, ms"]) for row in rows)
+    assert [float(row["ratio"]) for row in rows] == pytest.approx([1, second / first], rel=0.05)
+    assert all(float(row["difference from one call"]) < 1e-12 for row in rows)
 
 
 def test_cluster(run_benchmark, table_rows):

@@ -1,0 +1,1 @@
+"""The regressor's own stages and its fitted state."""

@@ -1,0 +1,111 @@
+"""A regression in the making: base predictions, and a field over them with some kernels."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ffccrf._base_models.prediction import BasePrediction
+from ffccrf._estimators.inputs import TrainingTable
+from ffccrf._estimators.kernel_set import KernelSet
+from ffccrf._estimators.parameters import runner_of, searches
+from ffccrf._estimators.regression.fitted import LabelScale
+from ffccrf._estimators.regression.settings import (
+    RegressionOptions,
+    initial_weights,
+    learning_setting,
+    mean_request,
+)
+from ffccrf._gaussian.held_out import Outcome, run_trials
+from ffccrf._gaussian.nodes import Nodes
+from ffccrf._gaussian.weights import Learned, learn_weights
+from ffccrf._kernels.coordinates import Coordinates, naming_the_cause
+from ffccrf._learning.ascent import Schedule
+from ffccrf._learning.trials import plan_trials
+from ffccrf._support.types import Column, Floats, Fold
+
+# An automatic kernel with less of the prediction than this is dropped.
+_LEAST_SHARE = 1e-4
+
+
+@dataclass(frozen=True)
+class Bases:
+    """The fitted base models, and their out-of-fold predictions of the training rows."""
+
+    data: TrainingTable
+    folds: list[Fold]
+    estimators: list[tuple[str, Any]]
+    predictions: list[BasePrediction]
+    label_scale: LabelScale
+
+    @property
+    def coordinates(self) -> Coordinates:
+        pairs = zip(self.estimators, self.predictions, strict=True)
+        named = {name: prediction.values for (name, _), prediction in pairs}
+        return Coordinates(self.data.table, named, self.data.schema.group_position)
+
+    def nodes(self, kernels: KernelSet) -> tuple[Nodes, dict[Column, Floats]]:
+        """Return the training rows under some kernels, and the columns that those read."""
+        values = self.coordinates.read(kernels.named)
+        rows = kernels.rows(values, len(self.data.y), self.data.groups)
+        return self.label_scale.nodes(rows, self.predictions, self.data.y), values
+
+
+class CandidateField(NamedTuple):
+    kernels: KernelSet
+    nodes: Nodes
+    values: dict[Column, Floats]
+    learned: Learned
+    outcomes: list[Outcome]
+
+
+def learn_field(options: RegressionOptions, bases: Bases, kernels: KernelSet) -> CandidateField:
+    """Learn the weights of some kernels, and try the result on held-out rows."""
+    nodes, values = bases.nodes(kernels)
+    alpha = initial_weights("alpha_init", options.alpha_init, len(bases.estimators))
+    beta = initial_weights("beta_init", options.beta_init, len(kernels.named))
+    with naming_the_cause(kernels.named, values):
+        learned = learn_weights(
+            nodes,
+            bases.folds,
+            learning_setting(options, bases.data.seed),
+            np.append(alpha, beta) * bases.label_scale.scale**2,
+            Schedule(options.optimizer, options.tol, options.max_iter),
+            runner_of(options),
+        )
+    if searches(options):
+        kernels, learned = _without_idle_kernels(kernels, learned)
+        nodes, values = bases.nodes(kernels)
+    outcomes = _try_out(options, bases, nodes, learned.weights)
+    return CandidateField(kernels, nodes, values, learned, outcomes)
+
+
+def _without_idle_kernels(kernels: KernelSet, learned: Learned) -> tuple[KernelSet, Learned]:
+    n_bases = len(learned.shares) - len(kernels.named)
+    keep = (np.arange(len(learned.shares)) < n_bases) | (learned.shares >= _LEAST_SHARE)
+    stays = dict(zip(dict(kernels.named), keep[n_bases:], strict=True))
+    return kernels.where(lambda name, _: stays[name]), learned._replace(
+        weights=learned.weights[keep],
+        shares=learned.shares[keep] / learned.shares[keep].sum(),
+        mean_diagonals=learned.mean_diagonals[keep],
+    )
+
+
+def _try_out(
+    options: RegressionOptions, bases: Bases, nodes: Nodes, weights: Floats
+) -> list[Outcome]:
+    calibrates = options.variance == "calibrated"
+    if not (calibrates or (searches(options) and nodes.rows.links)):
+        return []
+    request, runner = mean_request(options, weights, bases.data.seed), runner_of(options)
+    plans = plan_trials(
+        nodes.rows,
+        bases.folds,
+        sees_labels=options.neighbors != "batch",
+        linked=request.linked,
+        shuffled=isinstance(options.cv, Integral),
+        reveal=calibrates,
+        seed=request.seed,
+    )
+    return [run_trials(nodes, plan, request, runner, with_variances=calibrates) for plan in plans]

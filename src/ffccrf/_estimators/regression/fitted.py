@@ -1,0 +1,81 @@
+"""What a fitted regressor holds beside its public attributes. Every field is stored."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ffccrf._base_models.blend import blend_of, fit_blend
+from ffccrf._base_models.prediction import BasePrediction
+from ffccrf._estimators.kernel_set import KernelSet
+from ffccrf._gaussian.nodes import Nodes
+from ffccrf._graph.rows import Rows
+from ffccrf._graph.training_sums import LabelledRows
+from ffccrf._support.pickling import Stored
+from ffccrf._support.types import Column, Floats, Indices
+from ffccrf._table.schema import Schema
+
+
+@dataclass(frozen=True)
+class LabelScale(Stored):
+    """The field works on ``(y − centre) / scale``. The scale is y's deviation, unless that is 0."""
+
+    centre: float
+    scale: float
+    variance: float
+    blend_weights: Floats
+
+    @classmethod
+    def of(cls, y: Floats, bases: list[BasePrediction]) -> "LabelScale":
+        variance = float(y.var()) if np.ptp(y) else 0.0
+        return cls(float(y.mean()), float(np.sqrt(variance)) or 1.0, variance, fit_blend(bases, y))
+
+    def standardized(self, values: Floats) -> Floats:
+        out = values - self.centre
+        out *= 1 / self.scale
+        return out
+
+    def nodes(self, rows: Rows, bases: list[BasePrediction], y: Floats | None) -> Nodes:
+        confidences = tuple(base.confidence for base in bases)
+        predictions = tuple(self.standardized(base.values) for base in bases)
+        for values, confidence in zip(predictions, confidences, strict=True):
+            if confidence is not None:
+                values[confidence == 0] = 0.0
+        blend = blend_of(predictions, confidences, self.blend_weights)
+        labels = None if y is None else self.standardized(y)
+        return Nodes(rows, predictions, confidences, blend, labels)
+
+
+@dataclass(frozen=True)
+class TrainingRows(Stored):
+    """The training rows' kernel columns and groups, and their standardised labels and blend."""
+
+    columns: dict[Column, Floats]
+    groups: Indices | None
+    y: Floats
+    blend: Floats
+
+    @classmethod
+    def of(cls, nodes: Nodes, values: dict[Column, Floats]) -> "TrainingRows":
+        # Copies, as the caller may change theirs.
+        columns = {column: np.array(numbers) for column, numbers in values.items()}
+        return cls(columns, nodes.rows.groups, nodes.labels, nodes.blend)
+
+
+@dataclass(frozen=True)
+class FittedRegression(Stored):
+    schema: Schema
+    label_scale: LabelScale
+    # Its own copy, so that editing `kernels_` does not change the fitted model.
+    kernels: KernelSet
+    seed: int
+    curves: Floats | None
+    training: TrainingRows | None
+
+    @cached_property
+    def labelled(self) -> LabelledRows | None:
+        """The training rows as neighbours, built at the first prediction."""
+        if (kept := self.training) is None:
+            return None
+        rows = self.kernels.rows(kept.columns, len(kept.y), kept.groups)
+        return LabelledRows(rows, kept.y, kept.y - kept.blend)

@@ -1,0 +1,96 @@
+"""The regressor's own parameters: their checks, and what they ask of the field."""
+
+from numbers import Integral
+from typing import Any, Protocol
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from ffccrf._estimators.parameters import (
+    Options,
+    check_choice,
+    check_parts,
+    check_shared,
+    check_tolerance,
+    searches,
+)
+from ffccrf._gaussian.mean import Solver
+from ffccrf._gaussian.objectives import OBJECTIVES, Setting
+from ffccrf._gaussian.posterior import Request
+from ffccrf._learning.optimizers import OPTIMIZERS
+from ffccrf._support.types import Floats
+
+# No part may bear these names. A parameter that is added must not join them: programs may
+# already have a part of its name.
+_RESERVED = (
+    *("estimators", "kernels", "group_column", "neighbors", "objective", "optimizer", "solver"),
+    *("variance", "backend", "cv", "alpha_init", "beta_init", "tol", "max_iter", "solver_tol"),
+    *("solver_max_iter", "n_jobs", "random_state", "verbose"),
+)
+
+
+class RegressionOptions(Options, Protocol):
+    objective: Any
+    optimizer: Any
+    solver: Any
+    variance: Any
+    alpha_init: Any
+    beta_init: Any
+    solver_tol: float
+    solver_max_iter: int
+
+
+def check_values(options: RegressionOptions) -> None:
+    check_shared(options)
+    check_choice("objective", options.objective, OBJECTIVES)
+    check_choice("optimizer", options.optimizer, (*OPTIMIZERS, None))
+    check_choice("solver", options.solver, ("cg", "jacobi"))
+    check_choice("variance", options.variance, ("calibrated", "marginal", "mean_field"))
+    check_tolerance("solver_tol", options.solver_tol)
+    check_scalar(options.solver_max_iter, "solver_max_iter", Integral, min_val=1)
+
+
+def check_lists(options: RegressionOptions, column_names: list[str]) -> None:
+    check_parts(options, column_names, _RESERVED, "regressor", "PredictionColumn")
+    automatic, kernels = searches(options), options.kernels
+    if automatic and np.ndim(options.beta_init):
+        raise ValueError(
+            "beta_init lists weights, but kernels='auto' has no fixed list. Give one number, or "
+            "list the kernels."
+        )
+    is_moot = (options.objective, options.neighbors) == ("squared_error", "batch")
+    targets = set() if automatic else {getattr(kernel, "on", None) for _, kernel in kernels}
+    if is_moot and options.optimizer and targets == {"residuals"}:
+        raise ValueError(
+            "With neighbors='batch', kernels on residuals alone do not move the mean, so "
+            "objective='squared_error' cannot learn them. Use objective='likelihood', "
+            "on='outputs' or neighbors='all'."
+        )
+
+
+def learning_setting(options: RegressionOptions, seed: int) -> Setting:
+    # The gradient errs as much as the mean does, so its solves must be finer than `tol`.
+    tol = min(options.solver_tol, options.tol / 10)
+    solver = Solver(options.solver, tol, options.solver_max_iter)
+    return Setting(options.objective, options.neighbors, solver, seed)
+
+
+def mean_request(options: RegressionOptions, weights: Floats, seed: int) -> Request:
+    solver = Solver(options.solver, options.solver_tol, options.solver_max_iter)
+    return Request(weights, solver, options.neighbors != "train", seed)
+
+
+def initial_weights(name: str, given: Any, count: int) -> Floats:
+    """Return `alpha_init` or `beta_init` as an array, of NaN if it is None."""
+    if given is None:
+        return np.full(count, np.nan)
+    weights = np.asarray(given, dtype=np.float64)
+    parts, allowed = (
+        ("estimator", weights > 0) if name == "alpha_init" else ("kernel", weights >= 0)
+    )
+    if weights.shape not in ((), (count,)) or not np.all(allowed & np.isfinite(weights)):
+        raise ValueError(
+            f"{name}={given!r} does not fit. Give one finite number, or one for each "
+            f"{parts} ({count}). Each α must be positive, and no β negative."
+        )
+    return np.broadcast_to(weights, count)

@@ -1,0 +1,288 @@
+"""FFCCRFRegressor: the scikit-learn contract around the field of real outputs."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin, clone
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from ffccrf._estimators.base import FieldEstimator
+from ffccrf._estimators.parameters import seed_of
+from ffccrf._estimators.regression.prediction import Prediction, Predictor, Wanted
+from ffccrf._estimators.regression.settings import check_lists, check_values
+from ffccrf._estimators.regression.training import train
+from ffccrf._estimators.summary import summarize
+from ffccrf._kernels.gaussian_kernel import GaussianKernel
+from ffccrf._support.types import Column, Floats, Seed
+from ffccrf._table.targets import read_target
+
+
+class FFCCRFRegressor(RegressorMixin, FieldEstimator):
+    """Regression in which similar rows inform each other, in time linear in the rows.
+
+    A fully connected continuous conditional random field (Ristovski et al., 2013) pulls each
+    output towards its base predictions, with weights α, and towards the outputs of similar rows,
+    with weights β.
+
+    Parameters
+    ----------
+    estimators : list of (str, regressor or PredictionColumn), optional
+        The base models. Regressors see all of X but the group column; they are fitted out of
+        fold to learn the weights, and then on all rows. By default, boosted trees, a linear
+        model, and trees on that model's errors, which take any table.
+    kernels : "auto" or list of (str, GaussianKernel), default="auto"
+        What makes rows similar. ``"auto"`` searches the columns, and may find no kernel.
+    group_column : str or int, optional
+        Rows that differ in this column are in separate graphs, such as images or days.
+    neighbors : {"all", "train", "batch"}, default="all"
+        What a predicted row is linked to: the training rows at their labels (``"train"``), the
+        other rows of the same call (``"batch"``), or both.
+    objective : {"mean_field", "pseudo_likelihood", "likelihood", "squared_error"}, \
+default="mean_field"
+        What the weights maximise. The first is the paper's.
+    optimizer : {"lbfgs", "gradient_ascent", None}, default="lbfgs"
+        ``"gradient_ascent"`` is the paper's Algorithm 1. None keeps the initial weights.
+    solver : {"cg", "jacobi"}, default="cg"
+        ``"jacobi"`` is the paper's equation 8; ``"cg"`` reaches the same mean in fewer steps.
+    variance : {"calibrated", "marginal", "mean_field"}, default="calibrated"
+        The field's variance fitted to held-out errors, the field's variance as it is, or the
+        paper's equation 9, which is too narrow for intervals.
+    backend : {"lattice", "exact"}, default="lattice"
+        Kernel sums on a permutohedral lattice, or directly in O(N²) time.
+    cv : int, splitter or iterable of splits, default=5
+        The folds for base models and calibration. An integer means shuffled folds, by group if
+        there are that many groups. A splitter receives the group labels.
+    alpha_init, beta_init : float or sequence of float, optional
+        Initial weights for y in its own units: one for all, or one for each estimator or kernel.
+        By default, learning starts from the pseudo-likelihood's maximum.
+    tol : float, default=1e-5
+        Learning stops when the gradient in each log weight, divided by the rows, is below this.
+    max_iter : int, default=200
+        The most optimiser steps.
+    solver_tol : float, default=1e-4
+        The solver stops when the residual of ``A μ = b`` has fallen by this factor.
+    solver_max_iter : int, default=1000
+        The most solver steps.
+    n_jobs : int, optional
+        joblib workers, over folds and groups. Threads follow ``OMP_NUM_THREADS``.
+    random_state : int or RandomState, optional
+        Seeds the folds, the default base models and the random probes.
+    verbose : int, default=0
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    estimators_ : list of (str, object)
+        The fitted base models.
+    kernels_ : list of (str, GaussianKernel)
+        The kernels, with columns and bandwidths filled in. They can be passed as `kernels`.
+    alpha_, beta_ : ndarray
+        The weights of `estimators_` and `kernels_`, for y in its own units.
+    shares_ : dict of str to float
+        By name, each base model's and kernel's mean part in a training row's prediction from
+        all other labels. They sum to 1.
+    n_iter_ : int
+        The optimiser's steps; at least 1, unless `optimizer` is None.
+    objective_history_ : ndarray
+        The objective at the start and after each step.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        The names of the columns of X, if it had any.
+
+    Notes
+    -----
+    Rows given to `predict` are always new nodes. Unless ``neighbors="batch"``, predicting the
+    training rows lets each see its own label, so that score is optimistic.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
+    >>> rng = np.random.default_rng(0)
+    >>> time = rng.uniform(0, 20, 1000)
+    >>> y = np.sin(time) + rng.normal(0, 0.2, 1000)
+    >>> X = np.column_stack([time, y + rng.normal(0, 0.5, 1000)])
+    >>> model = FFCCRFRegressor([("sensor", PredictionColumn(1))], [("near", GaussianKernel([0]))])
+    >>> model.fit(X[:800], y[:800]).score(X[800:], y[800:]) > 0.9
+    True
+    """
+
+    _fitted_attributes = (
+        *("estimators_", "kernels_", "alpha_", "beta_", "shares_"),
+        *("n_iter_", "objective_history_"),
+    )
+    # Without this, a pipeline with metadata routing refuses to pass them on.
+    __metadata_request__predict = {"return_std": True, "y_known": True}  # noqa: RUF012
+
+    def __init__(
+        self,
+        estimators: Sequence[tuple[str, Any]] | None = None,
+        kernels: Literal["auto"] | Sequence[tuple[str, GaussianKernel]] = "auto",
+        *,
+        group_column: Column | None = None,
+        neighbors: Literal["all", "train", "batch"] = "all",
+        objective: Literal[
+            "mean_field", "pseudo_likelihood", "likelihood", "squared_error"
+        ] = "mean_field",
+        optimizer: Literal["lbfgs", "gradient_ascent"] | None = "lbfgs",
+        solver: Literal["cg", "jacobi"] = "cg",
+        variance: Literal["calibrated", "marginal", "mean_field"] = "calibrated",
+        backend: Literal["lattice", "exact"] = "lattice",
+        cv: Any = 5,
+        alpha_init: ArrayLike | None = None,
+        beta_init: ArrayLike | None = None,
+        tol: float = 1e-5,
+        max_iter: int = 200,
+        solver_tol: float = 1e-4,
+        solver_max_iter: int = 1000,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimators = estimators
+        self.kernels = kernels
+        self.group_column = group_column
+        self.neighbors = neighbors
+        self.objective = objective
+        self.optimizer = optimizer
+        self.solver = solver
+        self.variance = variance
+        self.backend = backend
+        self.cv = cv
+        self.alpha_init = alpha_init
+        self.beta_init = beta_init
+        self.tol = tol
+        self.max_iter = max_iter
+        self.solver_tol = solver_tol
+        self.solver_max_iter = solver_max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Fit the base models, choose the kernels, learn the weights and calibrate.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            The table. It may have gaps, text and dates.
+        y : array-like of shape (n_rows,)
+            The labels, without gaps.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        with self._fitting(X, y) as table:
+            check_values(self)
+            check_lists(self, table.names)
+            labels = read_target(y, table.n_rows, "y")
+            self.estimators_, fitted, learned = train(self, table, labels)
+
+        scale = fitted.label_scale.scale
+        self.kernels_ = [(name, clone(kernel)) for name, kernel in fitted.kernels.named]
+        weights = learned.weights / scale**2
+        self.alpha_, self.beta_ = np.split(weights, [len(self.estimators_)])
+        names = [name for name, _ in [*self.estimators_, *self.kernels_]]
+        self.shares_ = dict(zip(names, learned.shares.tolist(), strict=True))
+        self.n_iter_ = max(len(learned.history) - 1, int(self.optimizer is not None))
+        if self.objective == "squared_error":
+            self.objective_history_ = learned.history * scale**2
+        else:
+            self.objective_history_ = learned.history - len(labels) * np.log(scale)
+        self._fitted = fitted
+        return self
+
+    @overload
+    def predict(
+        self, X: Any, return_std: Literal[False] = False, y_known: ArrayLike | None = None
+    ) -> Floats: ...
+
+    @overload
+    def predict(
+        self, X: Any, return_std: Literal[True], y_known: ArrayLike | None = None
+    ) -> tuple[Floats, Floats]: ...
+
+    def predict(
+        self, X: Any, return_std: bool = False, y_known: ArrayLike | None = None
+    ) -> Floats | tuple[Floats, Floats]:
+        """Predict the rows of X together.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            New rows, with the columns seen in `fit`.
+        return_std : bool, default=False
+            Whether to return standard deviations too, as `variance` defines them.
+        y_known : array-like of shape (n_rows,), optional
+            The values that are known, and NaN elsewhere. Known rows act as labels, and come back
+            as given, with a standard deviation of 0.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_rows,)
+            The field's mean.
+        std : ndarray of shape (n_rows,)
+            Only if `return_std` is true.
+        """
+        mean, std, _ = self._predict(X, y_known, Wanted(return_std))
+        return (mean, std) if return_std else mean
+
+    def sample_y(
+        self,
+        X: Any,
+        n_samples: int = 1,
+        random_state: Seed = 0,
+        y_known: ArrayLike | None = None,
+    ) -> Floats:
+        """Draw all rows jointly: correlated as the field says, and spread as `predict` says.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            New rows, with the columns seen in `fit`.
+        n_samples : int, default=1
+            The number of draws.
+        random_state : int, RandomState or None, default=0
+            Seeds the draws.
+        y_known : array-like of shape (n_rows,), optional
+            The values that are known, and NaN elsewhere.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_samples)
+            One draw a column.
+        """
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        return self._predict(X, y_known, Wanted(True, n_samples, seed_of(random_state))).draws
+
+    def summary(self) -> str:
+        """Describe each base model and kernel, with its weight and its share of the prediction.
+
+        Returns
+        -------
+        str
+            A table, which shows as one at a prompt and in a notebook.
+        """
+        check_is_fitted(self)
+        weights, shares = np.append(self.alpha_, self.beta_), np.array([*self.shares_.values()])
+        parts = [*self.estimators_, *self._fitted.kernels.named]
+        return summarize(parts, weights, shares, self._fitted.label_scale.blend_weights)
+
+    def _predictor(self) -> Predictor:
+        check_is_fitted(self)
+        check_values(self)
+        return Predictor(self, self.estimators_, np.append(self.alpha_, self.beta_), self._fitted)
+
+    def _predict(self, X: Any, y_known: Any, wanted: Wanted) -> Prediction:
+        predictor, table = self._predictor(), self._new_table(X)
+        if y_known is not None:
+            y_known = read_target(y_known, table.n_rows, "y_known")
+            y_known = None if np.isnan(y_known).all() else y_known
+        return predictor.predict(table, y_known, wanted)

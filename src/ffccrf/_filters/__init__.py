@@ -1,0 +1,21 @@
+"""Kernel sums over a cloud of points: one interface, and the back ends behind it."""
+
+from ffccrf._filters.backends import BACKENDS
+from ffccrf._filters.interface import (
+    Backend,
+    Evaluator,
+    Filter,
+    NonFinitePointsError,
+    PointCloud,
+    SpreadError,
+)
+
+__all__ = [
+    "BACKENDS",
+    "Backend",
+    "Evaluator",
+    "Filter",
+    "NonFinitePointsError",
+    "PointCloud",
+    "SpreadError",
+]

@@ -1,0 +1,120 @@
+"""What the rest of the package may ask of a filter, and of the back end that makes it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from ffccrf._support.types import Floats, Indices, Selection
+
+# A basis goes through a filter this many numbers at a time.
+_PROJECTED_NUMBERS = 2**22
+
+
+@dataclass(frozen=True)
+class PointCloud:
+    """Points held as views of a table's columns, so that a filter reads them without a copy.
+
+    Coordinate ``j`` of point ``i``, in bandwidths, is ``columns[j][i] * scales[j]``. Columns are
+    float32 or float64, with any stride. `groups` holds codes from 0 up, in any order and with
+    gaps; points with different codes never touch, and a group's sums do not depend on the others.
+    """
+
+    columns: tuple[NDArray[np.floating[Any]], ...]
+    scales: tuple[float, ...]
+    groups: Indices | None = None
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def take(self, rows: Selection) -> "PointCloud":
+        """Return the cloud of the given rows."""
+        groups = None if self.groups is None else self.groups[rows]
+        return PointCloud(tuple(column[rows] for column in self.columns), self.scales, groups)
+
+
+class NonFinitePointsError(ValueError):
+    """A filter was given a point with NaN or infinity."""
+
+
+class SpreadError(ValueError):
+    """A filter was given points too far apart for it."""
+
+
+# Maps m new points to their (m, c) kernel sums over fixed points and values.
+Evaluator = Callable[[PointCloud], Floats]
+
+
+class Filter(ABC):
+    """A symmetric kernel matrix over some points, such as ``K[i, j] ≈ exp(−½‖p_i − p_j‖²)``."""
+
+    n_points: int
+
+    @abstractmethod
+    def apply(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Return ``K @ values`` for C-ordered float32 or float64 of shape (n,) or (n, c)."""
+
+    @abstractmethod
+    def diagonal(self) -> Floats:
+        """Return the diagonal of the matrix that `apply` applies, to float64 rounding."""
+
+    def __matmul__(self, values: NDArray[Any]) -> NDArray[Any]:
+        dtype = np.float32 if values.dtype == np.float32 else np.float64
+        return self.apply(np.require(values, dtype, ["C", "A"]))
+
+    def add_product(self, values: Floats, out: Floats, factor: float, scale: Floats | None) -> None:
+        """Add ``factor * S K S values`` to `out`, with ``S = diag(scale)``, or the identity.
+
+        `values` and `out` are C-contiguous float64 of one shape, (n,) or (n, c).
+        """
+        weights = 1.0 if scale is None else scale if values.ndim == 1 else scale[:, None]
+        out += factor * weights * self.apply(weights * values)
+
+    def project(self, basis: csr_array) -> csr_array:
+        """Return ``basis.T @ K @ basis`` for a sparse (n, m) basis."""
+        by_column = basis.tocsc()
+        projected = np.zeros((basis.shape[1], basis.shape[1]))
+        width = max(1, _PROJECTED_NUMBERS // max(1, self.n_points))
+        for start in range(0, basis.shape[1], width):
+            block = slice(start, start + width)
+            projected[:, block] = basis.T @ (self @ by_column[:, block].toarray().astype(float))
+        return csr_array(projected)
+
+
+class Backend(ABC):
+    """A way to make filters, with its settings and its limits. It is immutable and picklable."""
+
+    # How messages name it.
+    title: ClassVar[str]
+    # It refuses points of more dimensions than the first, and is rough beyond the second.
+    max_dimensions: ClassVar[float] = np.inf
+    accurate_dimensions: ClassVar[float] = np.inf
+    # Whether a product takes O(n²) time anyway, so that callers may as well use dense algebra.
+    is_quadratic: ClassVar[bool] = False
+
+    @abstractmethod
+    def filter(self, points: PointCloud) -> Filter:
+        """Build the matrix of these points. It raises `NonFinitePointsError` or `SpreadError`."""
+
+    @abstractmethod
+    def evaluator(self, points: PointCloud, values: Floats) -> Evaluator:
+        """Prepare the sums of (n, c) `values` at points that are not known yet.
+
+        A new point's sums do not depend on the other new points. They are 0 for a point with
+        NaN, one far from all of `points`, and one whose group is negative or not among them.
+        """
+
+    def for_search(self, n_dimensions: int) -> "Backend":
+        """Return the quickest back end that is good enough to choose bandwidths by."""
+        return self
+
+    def coarse_basis(self, points: PointCloud, max_size: int) -> csr_array | None:
+        """Return at most `max_size` smooth columns that sum to 1 at each point, if there are any.
+
+        A solver uses them to carry information across many bandwidths in one step.
+        """
+        return None

@@ -1,0 +1,1 @@
+"""The field of real outputs: its terms, mean, covariance, objectives and calibration."""

@@ -1,0 +1,77 @@
+"""The second level of the preconditioner, for strongly coupled fields.
+
+A diagonal preconditioner spreads information by one bandwidth a step, so a wide gap takes
+hundreds. The smooth errors that it leaves lie close to the smooth basis P that a back end offers,
+and ``P (PᵀA P)⁻¹ Pᵀ`` removes them at once.
+"""
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array, diags_array
+
+from ffccrf._gaussian.field import Field, Graph
+from ffccrf._gaussian.terms import Term
+from ffccrf._graph.edges import Edges
+from ffccrf._linalg.two_level import Coarse
+
+# Below this, plain steps cost less than the set-up.
+_MIN_ROWS = 2_000
+_ROWS_PER_VERTEX = 8
+# PᵀA P stays sparse for one kernel in few dimensions; otherwise it may be dense.
+_MAX_SPARSE_VERTICES, _MAX_DENSE_VERTICES = 50_000, 1_200
+
+
+def can_coarsen(graph: Graph) -> bool:
+    """Whether a coarse level is still worth trying."""
+    return graph.n_rows >= _MIN_ROWS and "coarse" not in graph.cache
+
+
+def has_coarse_space(graph: Graph) -> bool:
+    return graph.cache.get("coarse") is not None
+
+
+def coarse_level(field: Field) -> Coarse | None:
+    """Return the correction, or None where no coarse basis would pay."""
+    graph = field.graph
+    if "coarse" not in graph.cache:
+        basis = _basis(field)
+        graph.cache["coarse"] = (
+            None if basis is None else (basis, [_project(term, basis) for term in graph.terms])
+        )
+    if not has_coarse_space(graph):
+        return None
+    basis, parts = graph.cache["coarse"]
+    matrix = sum(part * weight for part, weight in zip(parts, field.weights, strict=True))
+    # Hats at the rim of the cloud can be linearly dependent.
+    return Coarse(basis, csc_array(matrix + diags_array(1e-9 * (basis.T @ field.stiffness))))
+
+
+def _basis(field: Field) -> csr_array | None:
+    """Return the finest affordable basis of hat functions on the strongest kernel's points."""
+    terms = zip(field.graph.terms, field.weights, strict=True)
+    strengths = [
+        (w * np.sum(t.diagonal - t.pull), t.coupling.edges) for t, w in terms if t.coupling
+    ]
+    edges = max(strengths, key=lambda pair: pair[0])[1]
+    # Rows that were conditioned on have a scale of 0, and need no hats.
+    free = np.arange(len(edges.points)) if edges.scale is None else np.flatnonzero(edges.scale)
+    if len(free) < _MIN_ROWS:
+        return None
+    points = edges.points.take(free)
+    sparse = len({edges for _, edges in strengths}) == 1 and len(points.columns) <= 3
+    limit = _MAX_SPARSE_VERTICES if sparse else _MAX_DENSE_VERTICES
+    limit = min(limit, len(free) // _ROWS_PER_VERTEX)
+    hats = edges.backend.coarse_basis(points, limit)
+    return None if hats is None else _spread(hats, free, edges)
+
+
+def _spread(hats: csr_array, free: np.ndarray, edges: Edges) -> csr_array:
+    """Put the hats' rows in their places among all rows, and drop the hats that touch none."""
+    rows = free if edges.rows is None else edges.rows[free]
+    place = csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), (edges.n_rows, len(rows)))
+    return csr_array(place @ hats[:, hats.sum(axis=0) > 1e-6])
+
+
+def _project(term: Term, basis: csr_array) -> csr_array:
+    stiffness = diags_array(np.broadcast_to(term.stiffness, basis.shape[:1]))
+    matrix = basis.T @ (stiffness @ basis)
+    return matrix if term.coupling is None else matrix - 2 * term.coupling.project(basis)

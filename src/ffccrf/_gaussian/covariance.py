@@ -1,0 +1,141 @@
+"""The field's covariance ``(2A)⁻¹``: draws from it, and its diagonal."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from ffccrf._gaussian.coarse import coarse_level, has_coarse_space
+from ffccrf._gaussian.field import Field
+from ffccrf._linalg.chebyshev import apply_series, power_series
+from ffccrf._linalg.conjugate_gradients import least_eigenvalue
+from ffccrf._linalg.dense_blocks import DenseBlocks
+from ffccrf._linalg.operator import per_row
+from ffccrf._support.types import Floats
+
+_MAX_EXACT_ROWS = 3_000
+# Draws go through the filter together, as many as fit this many numbers.
+_BATCH_NUMBERS, _MAX_BATCH = 2**22, 16
+_MIN_DRAWS = 4
+# Modes softer than this, those of clusters that nothing informs, are drawn too narrow.
+_MIN_EIGENVALUE = 1e-5
+# Below this the series is long enough for a coarse level to pay.
+_PLAIN_EIGENVALUE = 0.005
+_POLYNOMIAL_ERROR = 0.004
+
+
+class Covariance(Protocol):
+    def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
+        """Return zero-mean draws of shape (rows, n_draws)."""
+
+    def diagonal(self, tol: float, rng: np.random.Generator) -> Floats:
+        """Return variances whose square roots have a relative RMS error of about `tol` or less."""
+
+
+def covariance_of(field: Field, rng: np.random.Generator, rough: bool = False) -> Covariance:
+    """A `rough` one, for calibrated variances, spends less on small, isolated clusters."""
+    if not field.couplings:
+        return _Independent(field)
+    blocks = field.graph.dense_blocks(_MAX_EXACT_ROWS)
+    return _Polynomial(field, rng, rough) if blocks is None else _Dense(field, blocks)
+
+
+class _Independent:
+    def __init__(self, field: Field) -> None:
+        self._variance = 0.5 / field.diagonal
+
+    def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
+        deviation = np.sqrt(self._variance)[:, None]
+        return deviation * rng.standard_normal((len(deviation), n_draws))
+
+    def diagonal(self, tol: float, rng: np.random.Generator) -> Floats:
+        return self._variance
+
+
+class _Dense:
+    def __init__(self, field: Field, blocks: DenseBlocks) -> None:
+        self._n_rows = field.graph.n_rows
+        # Beside huge weights, rounding can exceed the weak pull and leave A indefinite.
+        margin = 1e-13 * field.stiffness[:, None]
+        matrices = blocks.of(lambda probes: field.product(probes) + margin * probes)
+        roots = [np.linalg.inv(np.linalg.cholesky(2 * A)) for A in matrices]
+        self._stacks = list(zip(blocks.stacks, roots, strict=True))
+
+    def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
+        draws = rng.standard_normal((self._n_rows, n_draws))
+        for rows, root in self._stacks:
+            draws[rows] = root.swapaxes(1, 2) @ draws[rows]
+        return draws
+
+    def diagonal(self, tol: float, rng: np.random.Generator) -> Floats:
+        variance = np.empty(self._n_rows)
+        for rows, root in self._stacks:
+            variance[rows] = np.sum(root**2, axis=1)
+        return variance
+
+
+class _Polynomial:
+    """Draws ``(B A)^-½ z`` by a Chebyshev series, where z has the preconditioner B as covariance.
+
+    Any B gives the right covariance; the closer it is to ``A⁻¹``, the shorter the series.
+    """
+
+    def __init__(self, field: Field, rng: np.random.Generator, rough: bool) -> None:
+        self._field = field
+        self._coarse = coarse_level(field) if has_coarse_space(field.graph) else None
+        least = self._least_eigenvalue(rng)
+        if least < _PLAIN_EIGENVALUE and self._coarse is None:
+            self._coarse = coarse_level(field)
+            least = self._least_eigenvalue(rng) if self._coarse else least
+        if rough and self._coarse:
+            # The soft modes that a coarse level misses are clusters smaller than its hats.
+            least = max(least, 2 * _PLAIN_EIGENVALUE)
+        # The coarse level adds at most 1 to an eigenvalue.
+        low, high = max(0.8 * least, _MIN_EIGENVALUE), field.spectral_bound + bool(self._coarse)
+        self._series = power_series(-0.5, low, high, _POLYNOMIAL_ERROR) / np.sqrt(2)
+
+    def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
+        return np.hstack(list(self._batches(n_draws, rng)))
+
+    def diagonal(self, tol: float, rng: np.random.Generator) -> Floats:
+        # Rao-Blackwellised: a row's variance given the others is exact, and only the variance of
+        # its conditional mean is sampled.
+        diagonal = self._field.diagonal
+        conditional, squares, count = 0.5 / diagonal, np.zeros(len(diagonal)), 0
+        for draws in self._batches(int(np.ceil(0.5 / tol**2)), rng):
+            draws -= self._field.product(draws) / diagonal[:, None]
+            squares += np.einsum("ij,ij->i", draws, draws)
+            count += draws.shape[1]
+            variance = conditional + squares / count
+            # Judged on the worse rows, or a few wide gaps would hide among many easy rows; and
+            # with caution, as the first few draws may all be small by chance.
+            excess = np.quantile(squares / conditional, 0.9) / count * (1 + 8 / count)
+            sampled_share = excess / (1 + excess)
+            if count >= _MIN_DRAWS and sampled_share / np.sqrt(2 * count) <= tol:
+                break
+        return variance
+
+    def _batches(self, n_draws: int, rng: np.random.Generator) -> Iterator[Floats]:
+        n_rows = self._field.graph.n_rows
+        width = int(np.clip(_BATCH_NUMBERS // n_rows, 1, _MAX_BATCH))
+        for start in range(0, n_draws, width):
+            yield self._batch(min(width, n_draws - start), rng)
+
+    def _batch(self, width: int, rng: np.random.Generator) -> Floats:
+        field = self._field
+        current = rng.standard_normal((field.graph.n_rows, width))
+        current /= np.sqrt(field.diagonal)[:, None]
+        if self._coarse:
+            current += self._coarse.draw(width, rng)
+        return apply_series(self._series, lambda x: self._precondition(field.product(x)), current)
+
+    def _precondition(self, residuals: Floats) -> Floats:
+        """Apply B in place."""
+        correction = self._coarse(residuals) if self._coarse else None
+        residuals /= per_row(self._field.diagonal, residuals)
+        if correction is not None:
+            residuals += correction
+        return residuals
+
+    def _least_eigenvalue(self, rng: np.random.Generator) -> float:
+        return least_eigenvalue(self._field, self._field.diagonal, self._coarse, rng)

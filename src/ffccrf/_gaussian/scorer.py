@@ -1,0 +1,61 @@
+"""Scoring sets of candidate kernels by pseudo-likelihood: one filter each, and no solves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ffccrf._filters import SpreadError
+from ffccrf._gaussian.conditionals import Conditionals, plain_base_weights
+from ffccrf._gaussian.nodes import Nodes
+from ffccrf._gaussian.terms import Term, base_terms, laplacian_term, weak_terms
+from ffccrf._learning.outliers import outlier_limit
+from ffccrf._search.scorer import Candidate, MakeScorer, Model, Scorer, Space
+from ffccrf._support.types import Floats
+
+
+def scorers_of(nodes: Nodes) -> MakeScorer:
+    # Pull wild labels in, or the best kernel is whichever leaves them without neighbours.
+    residuals = nodes.labels - nodes.blend
+    limit = outlier_limit(residuals)
+    clipped = replace(nodes, y=nodes.blend + np.clip(residuals, -limit, limit))
+    return lambda space, rows: GaussianScorer(space, clipped.take(rows))
+
+
+class GaussianScorer(Scorer):
+    def __init__(self, space: Space, nodes: Nodes) -> None:
+        super().__init__(space, nodes.labels)
+        self._nodes, n_bases = nodes, len(nodes.predictions)
+        terms = [*base_terms(nodes), *weak_terms(nodes)]
+        self._bases = Conditionals.of(terms, n_bases, nodes.labels, self.scored)
+        self._plain = plain_base_weights(self._bases, n_bases)
+        self._seen: dict[Candidate, tuple[Floats, Floats]] = {}
+
+    @property
+    def plain_weights(self) -> Floats:
+        return self._plain
+
+    def errors(self, model: Model) -> Floats:
+        return self.objective(model.kernels).errors(model.weights)[0]
+
+    def objective(self, kernels: tuple[Candidate, ...]) -> Conditionals:
+        parts = [self._terms(kernel) for kernel in kernels]
+        forces, diagonals = self._bases.forces, self._bases.diagonals
+        return Conditionals(
+            np.array([*forces[:-1], *(force for force, _ in parts), forces[-1]]),
+            np.array([*diagonals[:-1], *(diagonal for _, diagonal in parts), diagonals[-1]]),
+        )
+
+    def _terms(self, kernel: Candidate) -> tuple[Floats, Floats]:
+        if kernel not in self._seen:
+            nodes = self._nodes
+            try:
+                term = laplacian_term(self.space.geometry(kernel))
+            except SpreadError:
+                term = Term(0.0)  # a wild outlier rules the candidate out
+            diagonal = np.broadcast_to(term.diagonal, len(nodes))[self.scored]
+            # A row that is alone has only rounding here, which a large weight could exploit.
+            linked = diagonal > 1e-9
+            smoothed = nodes.labels, nodes.labels - nodes.blend
+            for variant, values in zip(kernel.both_ways(), smoothed, strict=True):
+                self._seen[variant] = term.product(values)[self.scored] * linked, diagonal * linked
+        return self._seen[kernel]

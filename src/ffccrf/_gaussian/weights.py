@@ -1,0 +1,158 @@
+"""Learning α and β: survey the batches of groups, choose a start, and climb."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ffccrf._filters import BACKENDS
+from ffccrf._gaussian.conditionals import Conditionals, plain_base_weights
+from ffccrf._gaussian.log_determinant import MAX_EXACT_ROWS
+from ffccrf._gaussian.nodes import Nodes
+from ffccrf._gaussian.objectives import (
+    Evaluation,
+    GroupBatch,
+    Objective,
+    Setting,
+    conditional_objective,
+    total,
+)
+from ffccrf._learning.ascent import Schedule, ascend
+from ffccrf._learning.newton import maximize
+from ffccrf._support.parallel import Runner
+from ffccrf._support.pool import Pool
+from ffccrf._support.types import Floats, Fold
+
+# Nothing in the mean-field objective stops α from collapsing. The other objectives need a bound
+# only to keep A well conditioned.
+MEAN_FIELD_COUPLING, _MAX_COUPLING = 100.0, 1e5
+# Rows enough for a start and for the shares.
+_SAMPLE_ROWS = 50_000
+# In log weights a term that starts at 0 stays there, so each starts with this share at least.
+_MIN_START_SHARE = 1e-3
+
+
+class Learned(NamedTuple):
+    weights: Floats
+    history: Floats  # the objective at the start and after each step
+    shares: Floats  # each term's mean part of A's diagonal
+    mean_diagonals: Floats
+    solved: bool  # whether the last solves converged
+    converged: bool
+    at_bound: bool
+
+
+def learn_weights(
+    nodes: Nodes,
+    folds: list[Fold],
+    setting: Setting,
+    initial: Floats,
+    schedule: Schedule,
+    runner: Runner,
+) -> Learned:
+    """Return the weights, α then β, from `initial`, which is NaN where the start is left open."""
+    _refuse_large_exact_graphs(nodes, setting)
+    n_bases, local = len(nodes.predictions), setting.needs_only_conditionals
+    optimizes, is_error = schedule.optimizer is not None, setting.objective == "squared_error"
+    with Pool(_batches(nodes, folds, setting), runner, revisit=not local) as pool:
+        kept_share = 1.0 if local else _SAMPLE_ROWS / len(nodes)
+        parts, sums = zip(*pool.visit(_survey, kept_share, title="sets of groups"), strict=True)
+        conditionals = Conditionals.concatenate(parts)
+        mean_diagonals = np.sum(sums, axis=0) / len(nodes)
+        objective: Objective = (
+            conditional_objective(setting.objective, conditionals)
+            if local
+            else lambda weights: total(pool.visit(_evaluate, weights))
+        )
+        sample = conditionals.thinned(_SAMPLE_ROWS)
+        # A kernel with next to no edges must not be made up for by a huge weight.
+        kernel_sizes = np.maximum(mean_diagonals[n_bases:], 1e-3)
+        sizes = np.append([_typical_confidence(w) for w in nodes.confidences], kernel_sizes)
+        ascent = ascend(
+            objective,
+            _start(sample, sizes, n_bases, initial, refine=optimizes),
+            schedule,
+            runner,
+            n_bases=n_bases,
+            sizes=sizes,
+            max_coupling=MEAN_FIELD_COUPLING
+            if setting.objective == "mean_field"
+            else _MAX_COUPLING,
+            unit=lambda first: max(-first, 1e-12 * len(nodes)) if is_error else len(nodes),
+        )
+    weights, last = ascent.weights, ascent.last
+    _, precision = sample.errors(weights)
+    shares = weights * np.mean(sample.diagonals[:-1] / precision, axis=1)
+    if optimizes and last.misfit > 0:
+        weights = weights * min(last.n_rows / last.misfit, 1e12)
+    status = last.converged, ascent.converged, ascent.at_bound
+    return Learned(weights, ascent.history, shares / shares.sum(), mean_diagonals, *status)
+
+
+def _typical_confidence(confidence: Floats | None) -> float:
+    """Return the mean, unless a few rows that are all but certain would decide it."""
+    if confidence is None:
+        return 1.0
+    return float(np.minimum(confidence, 100 * np.median(confidence[confidence > 0])).mean())
+
+
+def _start(
+    sample: Conditionals, sizes: Floats, n_bases: int, initial: Floats, refine: bool
+) -> Floats:
+    """Fill in `initial` at a coupling of 1, or with the pseudo-likelihood's maximum."""
+    weights, open_ = initial.copy(), np.isnan(initial)
+    alpha, beta = weights[:n_bases], weights[n_bases:]
+    np.copyto(alpha, plain_base_weights(sample, n_bases), where=open_[:n_bases])
+    even = alpha @ sizes[:n_bases] / sizes[n_bases:] / max(len(beta), 1)
+    np.copyto(beta, even, where=open_[n_bases:])
+    if not refine:
+        return weights
+    if open_.all():
+        weights, _ = maximize(sample, weights, 1e-6 * weights)
+    floor = _MIN_START_SHARE * (weights @ sizes) / sizes
+    return np.where(open_ | (weights == 0), np.maximum(weights, floor), weights)
+
+
+def _batches(nodes: Nodes, folds: list[Fold], setting: Setting) -> list[GroupBatch]:
+    row_sets = nodes.rows.batches()
+    # Which worker last saw a batch is a matter of chance, and must not show in the result.
+    setting = replace(setting, warm_start=len(row_sets) == 1)
+    return [
+        GroupBatch(
+            nodes.take(rows), _folds_within(rows, folds, len(nodes), setting), setting, index
+        )
+        for index, rows in enumerate(row_sets)
+    ]
+
+
+def _folds_within(
+    rows: np.ndarray | slice, folds: list[Fold], n_rows: int, setting: Setting
+) -> list[Fold]:
+    if not setting.needs_folds:
+        return []
+    place = np.full(n_rows, -1)
+    place[rows] = np.arange(len(place[rows]))
+    placed = ((place[train], place[test]) for train, test in folds)
+    return [(train[train >= 0], test[test >= 0]) for train, test in placed if test.max() >= 0]
+
+
+def _refuse_large_exact_graphs(nodes: Nodes, setting: Setting) -> None:
+    is_exact = any(geometry.backend.is_quadratic for geometry in nodes.rows.geometries)
+    if setting.objective == "likelihood" and is_exact:
+        largest = nodes.rows.largest_group()
+        if largest > MAX_EXACT_ROWS:
+            raise ValueError(
+                f"The exact likelihood takes O(N³) time, and at most {MAX_EXACT_ROWS:,} rows in a "
+                f"graph; this one has {largest:,}. Use backend={next(iter(BACKENDS))!r} or another "
+                "objective."
+            )
+
+
+def _survey(batch: GroupBatch, kept_share: float) -> tuple[Conditionals, Floats]:
+    conditionals = batch.conditionals
+    kept = conditionals.thinned(int(np.ceil(kept_share * len(batch.nodes))))
+    return kept, conditionals.diagonals[:-1].sum(axis=1)
+
+
+def _evaluate(batch: GroupBatch, weights: Floats) -> Evaluation:
+    return batch.objective(weights)

@@ -1,0 +1,117 @@
+"""One kernel's matrix over a set of rows, some of which may lack coordinates."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array
+
+from ffccrf._filters import Backend, Filter, NonFinitePointsError, PointCloud
+from ffccrf._graph.rows import Geometry
+from ffccrf._support.types import Floats, Indices, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """The matrix ``S K S``, with ``S = diag(scale)`` or the identity.
+
+    `filter`, `points` and `scale` cover only `rows`, if given: the other rows have no edges.
+    """
+
+    filter: Filter
+    backend: Backend
+    points: PointCloud
+    n_rows: int
+    rows: Indices | None = None
+    scale: Floats | None = None
+
+    @classmethod
+    def build(cls, points: PointCloud, backend: Backend) -> "Edges | None":
+        """Return the raw kernel matrix, or None if no row has all its coordinates."""
+        try:
+            # The filter looks at every coordinate anyway: only a cloud with gaps pays for more.
+            varying = select_axes(points, varying_axes(points))
+            return cls(backend.filter(varying), backend, varying, len(points))
+        except NonFinitePointsError:
+            rows = np.flatnonzero(complete_rows(points))
+            if len(rows) == len(points):
+                raise
+        edges = cls.build(points.take(rows), backend) if len(rows) else None
+        return edges and replace(edges, n_rows=len(points), rows=rows)
+
+    @property
+    def edges(self) -> "Edges":
+        return self
+
+    def scaled(self, factors: Floats) -> "Edges":
+        """Multiply each edge by the factors of both its ends."""
+        factors = self.own(factors)
+        return replace(self, scale=factors if self.scale is None else factors * self.scale)
+
+    def own(self, values: Floats) -> Floats:
+        return values if self.rows is None else values[self.rows]
+
+    def add_product(self, values: Floats, out: Floats, factor: float) -> None:
+        if self.rows is None:
+            self.filter.add_product(values, out, factor, self.scale)
+        else:
+            part = out[self.rows]
+            self.filter.add_product(values[self.rows], part, factor, self.scale)
+            out[self.rows] = part
+
+    def product(self, values: Floats, factor: float = 1.0) -> Floats:
+        out = np.zeros(values.shape)
+        self.add_product(np.ascontiguousarray(values), out, factor)
+        return out
+
+    @cached_property
+    def self_weights(self) -> Floats:
+        weights = np.zeros(self.n_rows)
+        own = self.filter.diagonal() * (1.0 if self.scale is None else self.scale**2)
+        weights[slice(None) if self.rows is None else self.rows] = own
+        return weights
+
+    def project(self, basis: csr_array) -> csr_array:
+        """Return ``basis.T @ S K S @ basis``."""
+        basis = basis if self.rows is None else basis[self.rows]
+        if self.scale is not None:
+            basis = csr_array(diags_array(self.scale) @ basis)
+        return self.filter.project(basis)
+
+
+def edges_among(geometry: Geometry, outside_mass: Floats | None = None) -> Edges | None:
+    """Return the edges as a field weighs them. A row's sum includes its `outside_mass`."""
+    edges = Edges.build(geometry.points, geometry.backend)
+    if edges is None or not geometry.normalize:
+        return edges
+    sums = edges.product(np.ones(edges.n_rows))
+    if outside_mass is not None:
+        sums += outside_mass
+    return edges.scaled(normalizers(sums))
+
+
+def normalizers(sums: Floats) -> Floats:
+    """Turn kernel sums s, in place, into the factors ``1 / √s`` of each edge's two ends."""
+    np.sqrt(sums, out=sums)
+    return np.divide(1, sums, out=sums, where=sums > 0)
+
+
+def complete_rows(points: PointCloud) -> Mask:
+    return ~np.any([np.isnan(column) for column in points.columns], axis=0)
+
+
+def varying_axes(points: PointCloud) -> list[int]:
+    """Return the axes that are not constant, or the first: the others only add error."""
+    axes = [
+        axis
+        for axis, column in enumerate(points.columns)
+        if not np.isfinite(column[0])
+        or (column[:: len(column) // 64 + 1] != column[0]).any()
+        or (column != column[0]).any()
+    ]
+    return axes or [0]
+
+
+def select_axes(points: PointCloud, axes: list[int]) -> PointCloud:
+    columns = tuple(points.columns[axis] for axis in axes)
+    return PointCloud(columns, tuple(points.scales[axis] for axis in axes), points.groups)

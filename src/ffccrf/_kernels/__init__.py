@@ -1,0 +1,1 @@
+"""The kernels that users describe: their checks, and the points that they make of columns."""

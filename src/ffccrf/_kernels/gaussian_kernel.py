@@ -1,0 +1,127 @@
+"""GaussianKernel, and how it turns columns into points."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from ffccrf._filters import PointCloud
+from ffccrf._filters.bandwidths import scaled_points
+from ffccrf._support.pickling import Stored
+from ffccrf._support.types import Axis, Column, Floats, Indices
+
+EARTH_RADIUS_KM = 6371.0088
+
+Bandwidth = float | timedelta | np.timedelta64
+
+
+class GaussianKernel(Stored, BaseEstimator):
+    """A similarity between rows, ``exp(−½ Σ_c ((x_ic − x_jc) / bandwidth_c)²)``.
+
+    A row with a gap in any of the kernel's columns has no edges in this kernel.
+
+    Parameters
+    ----------
+    columns : sequence of str or int, optional
+        Names or positions of numeric or date columns. A base model's name stands for its
+        prediction. By default, every numeric column but the group, or none beside `latlon`.
+    bandwidth : "auto", float, timedelta or a sequence of them, default="auto"
+        The distance over which rows are alike, in each column's units: one for all columns or
+        one for each, where `latlon` takes one, first. A date column takes a timedelta.
+        ``"auto"`` learns them by pseudo-likelihood.
+    precision : array-like of shape (n_columns, n_columns), optional
+        A symmetric, positive definite matrix Λ in place of `bandwidth`, for the kernel
+        ``exp(−½ (x_i − x_j)ᵀ Λ (x_i − x_j))``.
+    latlon : pair of str or int, optional
+        The latitude and longitude columns, in degrees. Their bandwidth is in kilometres, along
+        the chord between two places on a spherical Earth.
+    on : {"outputs", "residuals"}, default="outputs"
+        What similar rows share: their outputs, or the errors of the blended base predictions.
+    normalize : bool, default=True
+        Whether to divide each edge by ``√(s_i s_j)``, where ``s`` is a row's kernel sum. Without
+        it the kernel's pull grows with the number of rows, so a weight learned on one size of
+        graph is wrong on another.
+
+    Examples
+    --------
+    >>> from ffccrf import GaussianKernel
+    >>> GaussianKernel(latlon=("lat", "lon"), bandwidth=2.0, on="residuals")
+    GaussianKernel(bandwidth=2.0, latlon=('lat', 'lon'), on='residuals')
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[Column] | None = None,
+        bandwidth: Literal["auto"] | Bandwidth | Sequence[Bandwidth] = "auto",
+        *,
+        precision: ArrayLike | None = None,
+        latlon: tuple[Column, Column] | None = None,
+        on: Literal["outputs", "residuals"] = "outputs",
+        normalize: bool = True,
+    ) -> None:
+        self.columns = columns
+        self.bandwidth = bandwidth
+        self.precision = precision
+        self.latlon = latlon
+        self.on = on
+        self.normalize = normalize
+
+
+def used_columns(kernel: GaussianKernel) -> list[Column]:
+    return [*(kernel.latlon or ()), *(kernel.columns or ())]
+
+
+def n_bandwidths(kernel: GaussianKernel) -> int:
+    return (kernel.latlon is not None) + len(kernel.columns or ())
+
+
+def learns_bandwidth(kernel: GaussianKernel) -> bool:
+    return kernel.precision is None and isinstance(kernel.bandwidth, str)
+
+
+def listed_bandwidths(kernel: GaussianKernel) -> list[Any]:
+    """Return the bandwidths as given, with a single one repeated for each column."""
+    given: Any = kernel.bandwidth
+    return list(given) if np.ndim(given) else [given] * n_bandwidths(kernel)
+
+
+def is_duration(bandwidth: object) -> bool:
+    return isinstance(bandwidth, timedelta | np.timedelta64)
+
+
+def numeric_bandwidths(kernel: GaussianKernel) -> Floats:
+    """Return a number for each bandwidth, with durations in seconds."""
+    second = np.timedelta64(1, "s")
+    given = listed_bandwidths(kernel)
+    return np.array([np.timedelta64(b) / second if is_duration(b) else b for b in given], float)
+
+
+def geometry_of(kernel: GaussianKernel) -> tuple[Any, ...]:
+    """Return a value that is equal for kernels with the same matrix."""
+    shape = numeric_bandwidths(kernel) if kernel.precision is None else kernel.precision
+    return kernel.latlon, kernel.columns, np.asarray(shape).tolist(), kernel.normalize
+
+
+def kernel_axes(kernel: GaussianKernel, values: Mapping[Column, Floats]) -> list[Axis]:
+    """Return, for each of the kernel's bandwidths, the coordinates that it divides."""
+    axes = [[values[column]] for column in kernel.columns or ()]
+    if kernel.latlon is not None:
+        lat, lon = (np.radians(values[column], dtype=np.float64) for column in kernel.latlon)
+        ring = EARTH_RADIUS_KM * np.cos(lat)
+        axes.insert(0, [ring * np.cos(lon), ring * np.sin(lon), EARTH_RADIUS_KM * np.sin(lat)])
+    return axes
+
+
+def kernel_points(
+    kernel: GaussianKernel, values: Mapping[Column, Floats], groups: Indices | None
+) -> PointCloud:
+    """Return points whose distances are in the kernel's bandwidths."""
+    axes = kernel_axes(kernel, values)
+    if kernel.precision is None:
+        return scaled_points(axes, numeric_bandwidths(kernel), groups)
+    root = np.linalg.cholesky(np.asarray(kernel.precision, dtype=np.float64))
+    whitened = root.T @ np.array([axis[0] for axis in axes], dtype=np.float64)
+    return PointCloud(tuple(whitened), (1.0,) * len(whitened), groups)

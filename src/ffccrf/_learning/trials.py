@@ -1,0 +1,89 @@
+"""Which training rows to predict as if they were new, to see how wrong a model will be."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ffccrf._graph.rows import Rows
+from ffccrf._support.types import Fold, Indices, Mask
+
+# A few numbers need no more rows than this. Rows held out singly tell more than those of blocks.
+_ENOUGH_ROWS, _ENOUGH_SHUFFLED_ROWS = 50_000, 6_000
+_MIN_PARTS, _MAX_PARTS = 2, 50
+_REVEALED_SHARE = 0.3
+
+
+class Trial(NamedTuple):
+    """One call of ``predict``, in places among the training rows."""
+
+    predicted: Indices
+    # The rows that stand in for the training set, if the predicted ones are linked to any.
+    labelled: Indices | None = None
+    # Which of the predicted rows come with their labels, as through ``y_known``.
+    known: Mask | None = None
+
+
+def plan_trials(
+    rows: Rows,
+    folds: list[Fold],
+    *,
+    sees_labels: bool,
+    linked: bool,
+    shuffled: bool,
+    reveal: bool,
+    seed: int,
+) -> list[list[Trial]]:
+    """Return trials that predict as the model will: `linked` to each other, or seeing labels.
+
+    Where held-out rows have no labelled neighbours (new images, new days), they say nothing of
+    rows that do. With `reveal`, a second list then follows in which some labels are known.
+    """
+    singly = shuffled and shares_groups(rows, folds[0])
+    folds = [folds[i] for i in _some([len(test) for _, test in folds], singly)]
+    within_groups = any(shares_groups(rows, fold) for fold in folds)
+    if sees_labels and within_groups:
+        return [[fold_trial(rows, fold) for fold in folds]]
+    # Whole graphs. Their base predictions are out of fold, so their errors are fair.
+    graphs = _some_batches(rows) if within_groups else [test for _, test in folds]
+    plain = [Trial(graph) for graph in graphs]
+    if not (reveal and rows.links):
+        return [plain]
+    if within_groups:
+        return [plain, [_given_the_rest(fold) for fold in folds]]
+    rng = np.random.default_rng(seed)
+    return [plain, [_partly_revealed(rows, graph, linked, rng) for graph in graphs]]
+
+
+def fold_trial(rows: Rows, fold: Fold) -> Trial:
+    """Predict a fold's test rows, linked to its training rows if they share a graph."""
+    train, test = fold
+    return Trial(test, train if len(train) and shares_groups(rows, fold) else None)
+
+
+def shares_groups(rows: Rows, fold: Fold) -> bool:
+    """Whether any held-out row is in a graph with rows that the fold trains on."""
+    train, test = fold
+    return rows.groups is None or bool(np.isin(rows.groups[test], rows.groups[train]).any())
+
+
+def _some(sizes: list[int], singly: bool = False) -> Indices:
+    """Pick parts, evenly spaced, that hold enough rows."""
+    enough, fewest = (_ENOUGH_SHUFFLED_ROWS, 1) if singly else (_ENOUGH_ROWS, _MIN_PARTS)
+    count = np.clip(np.ceil(enough / np.mean(sizes)), fewest, _MAX_PARTS)
+    return np.unique(np.linspace(0, len(sizes) - 1, int(count)).round().astype(np.intp))
+
+
+def _some_batches(rows: Rows) -> list[Indices]:
+    batches, places = rows.batches(), np.arange(len(rows))
+    return [places[batches[i]] for i in _some([len(rows) // len(batches)] * len(batches))]
+
+
+def _given_the_rest(fold: Fold) -> Trial:
+    both = np.concatenate(fold)
+    return Trial(both, known=np.arange(len(both)) < len(fold[0]))
+
+
+def _partly_revealed(rows: Rows, graph: Indices, linked: bool, rng: np.random.Generator) -> Trial:
+    known = rng.random(len(graph)) < _REVEALED_SHARE
+    known[0] = False
+    return Trial(graph, known=known) if linked else fold_trial(rows, (graph[known], graph[~known]))

@@ -1,0 +1,1 @@
+"""The search for kernels and bandwidths over bare axes, given a model's scorer."""

@@ -1,0 +1,1 @@
+"""What every folder may use: types, threads, workers, the row sampler and C++ headers."""

@@ -1,0 +1,151 @@
+// Portability, memory and dispatch for inner loops.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+// FFCCRF_BASELINE turns off forced inlining and the dispatch that relies on it. The sanitizers
+// need that to compile in reasonable time, and it tests what an older processor runs.
+#if defined(__GNUC__) && !defined(FFCCRF_BASELINE)
+#define FFCCRF_INLINE inline __attribute__((always_inline))
+#define FFCCRF_LAMBDA __attribute__((always_inline))
+#define FFCCRF_NOINLINE __attribute__((noinline))
+#define FFCCRF_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define FFCCRF_PREFETCH(address) __builtin_prefetch(address)
+#else
+#define FFCCRF_INLINE inline
+#define FFCCRF_LAMBDA
+#define FFCCRF_NOINLINE
+#define FFCCRF_UNLIKELY(condition) (condition)
+#define FFCCRF_PREFETCH(address) ((void)(address))
+#endif
+
+namespace ffccrf {
+
+using std::size_t;
+using Vertex = std::uint32_t;    // Numbered from 1; vertex 0 stands for a missing one.
+using Corner = std::uint16_t;    // A vertex as its shard numbers it.
+using Word = std::uint64_t;      // One word of a vertex's key.
+using Fraction = std::uint16_t;  // A position within a cell, in units of 1 / ONE.
+
+constexpr int ONE = 1 << 16;
+constexpr int MAX_DIMENSIONS = 16;
+constexpr int MAX_WORDS = 9;
+constexpr int BLOCK = 128;  // Points are handled a block at a time, one to a vector lane.
+
+// Ask for the memory `bytes` past `base`, which may lie outside its array.
+FFCCRF_INLINE void prefetch(const void* base, std::ptrdiff_t bytes = 0) {
+    FFCCRF_PREFETCH(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
+}
+
+// Run `work`, compiled for the widest instructions that this processor has.
+#if defined(__GNUC__) && defined(__x86_64__) && defined(__GLIBC__) && !defined(FFCCRF_BASELINE)
+template <class Work>
+__attribute__((target("avx2,fma,bmi2"))) void run_with_avx2(Work work) {
+    work();
+}
+
+template <class Work>
+FFCCRF_NOINLINE void run_with_baseline(Work work) {
+    work();
+}
+
+template <class Work>
+FFCCRF_INLINE void vectorized(Work work) {
+    const bool wide = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                      __builtin_cpu_supports("bmi2");
+    wide ? run_with_avx2(work) : run_with_baseline(work);
+}
+#else
+template <class Work>
+FFCCRF_NOINLINE void vectorized(Work work) {
+    work();
+}
+#endif
+
+template <int Value>
+using Constant = std::integral_constant<int, Value>;
+
+// Call `work` with `value` as a compile-time constant if it is in 1..Max, so that loops over it
+// unroll, and as a plain int otherwise.
+template <int Max, class Work>
+FFCCRF_INLINE void specialized(int value, Work work) {
+    if constexpr (Max == 0) {
+        work(value);
+    } else if (value == Max) {
+        work(Constant<Max>{});
+    } else {
+        specialized<Max - 1>(value, work);
+    }
+}
+
+template <class Work, int... Indices>
+FFCCRF_INLINE void for_each_of(std::integer_sequence<int, Indices...>, [[maybe_unused]] Work work) {
+    (work(Indices), ...);
+}
+
+// Call work(0), ..., work(count - 1), with no loop left if the count is a constant.
+template <int Count, class Work>
+FFCCRF_INLINE void for_each_index(Constant<Count>, Work work) {
+    for_each_of(std::make_integer_sequence<int, Count>{}, work);
+}
+
+template <class Work>
+FFCCRF_INLINE void for_each_index(int count, Work work) {
+    for (int index = 0; index < count; ++index) work(index);
+}
+
+template <int Value>
+constexpr Constant<Value + 1> plus_one(Constant<Value>) {
+    return {};
+}
+
+constexpr int plus_one(int value) { return value + 1; }
+
+// An array that reports a failed allocation, since no exception may leave an OpenMP region.
+template <class T>
+class Buffer {
+  public:
+    Buffer() = default;
+    Buffer(const Buffer&) = delete;
+    Buffer& operator=(const Buffer&) = delete;
+    ~Buffer() { std::free(allocation_); }
+
+    // Make room for `size` items and keep the first `kept`. On failure nothing changes.
+    bool resize(size_t size, size_t kept = 0) {
+        constexpr size_t HUGE_PAGE = size_t{2} << 20;
+        if (size > (SIZE_MAX - 2 * HUGE_PAGE) / sizeof(T)) return false;
+        // Faulting in small pages costs more than the work that is then done on them.
+        const size_t alignment = size * sizeof(T) >= HUGE_PAGE / 2 ? HUGE_PAGE : 1;
+        const size_t bytes = (size * sizeof(T) + alignment - 1) / alignment * alignment;
+        char* allocation = static_cast<char*>(std::malloc(bytes + alignment - 1));
+        if (!allocation) return false;
+        char* start = allocation + (0 - reinterpret_cast<std::uintptr_t>(allocation)) % alignment;
+#ifdef MADV_HUGEPAGE
+        if (alignment == HUGE_PAGE) madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+        if (kept) std::memcpy(start, data_, kept * sizeof(T));
+        std::free(allocation_);
+        allocation_ = allocation;
+        data_ = reinterpret_cast<T*>(start);
+        return true;
+    }
+
+    T* data() const { return data_; }
+    T& operator[](size_t index) const { return data_[index]; }
+
+  private:
+    void* allocation_ = nullptr;
+    T* data_ = nullptr;
+};
+
+}  // namespace ffccrf

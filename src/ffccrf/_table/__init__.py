@@ -1,0 +1,1 @@
+"""X as columns: their kinds, the groups, the folds and repeated rows."""

@@ -1,0 +1,79 @@
+"""Share the tiles of non-local means among threads."""
+
+from cython.parallel cimport prange, threadid
+
+import numpy as np
+
+from ffccrf._support.threads import thread_count
+
+
+cdef extern from "_nl_means_tile.hpp" namespace "ffccrf::nl_means" nogil:
+    const Py_ssize_t N_PLANES
+
+    cdef struct Settings:
+        Py_ssize_t patch_size, search_radius, stride, plane_size
+        float allowance
+
+    void denoise_tile(
+        Settings settings,
+        const float* source,
+        Py_ssize_t source_stride,
+        Py_ssize_t height,
+        Py_ssize_t width,
+        float* work,
+        float* target,
+        Py_ssize_t target_stride,
+    ) noexcept
+
+
+# A tile's work arrays stay in the second-level cache.
+cdef enum:
+    MAX_TILE_HEIGHT = 64
+    MAX_TILE_WIDTH = 256
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept:
+    return (a + b - 1) // b
+
+
+def nl_means_change(
+    const float[:, ::1] padded, Py_ssize_t patch_size, Py_ssize_t search_radius, float allowance
+):
+    """Return what denoising adds to an image, given with `search_radius + patch_size - 1` around.
+
+    A match between two patches weighs `2 ** -max(squared distance - allowance, 0)`.
+    """
+    cdef:
+        Py_ssize_t margin = search_radius + patch_size - 1
+        Py_ssize_t height = padded.shape[0] - 2 * margin
+        Py_ssize_t width = padded.shape[1] - 2 * margin
+        Py_ssize_t n_down = ceil_div(height, MAX_TILE_HEIGHT)
+        Py_ssize_t n_across = ceil_div(width, MAX_TILE_WIDTH)
+        Py_ssize_t tile_height = ceil_div(height, n_down)
+        Py_ssize_t tile_width = ceil_div(width, n_across)
+        Py_ssize_t tile, top, left
+        int n_threads = thread_count(n_down * n_across, 1)
+        Settings settings
+
+    settings.patch_size = patch_size
+    settings.search_radius = search_radius
+    settings.allowance = allowance
+    settings.stride = tile_width + 2 * margin
+    settings.plane_size = (tile_height + 2 * margin) * settings.stride
+
+    cdef float[:, ::1] work = np.empty((n_threads, N_PLANES * settings.plane_size), np.float32)
+    cdef float[:, ::1] change = np.empty((height, width), np.float32)
+    for tile in prange(n_down * n_across, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        top = tile // n_across * tile_height
+        left = tile % n_across * tile_width
+        denoise_tile(
+            settings,
+            &padded[top, left],
+            padded.shape[1],
+            min(tile_height, height - top),
+            min(tile_width, width - left),
+            &work[threadid(), 0],
+            &change[top, left],
+            width,
+        )
+    return np.asarray(change)

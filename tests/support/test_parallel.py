@@ -1,0 +1,117 @@
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import make_model, make_table
+from sklearn.linear_model import Ridge
+from threadpoolctl import threadpool_limits
+
+from ffccrf._support import pool as _pool
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def outcome(objective="mean_field", **options):
+    (X, y), (new, _) = make_table(1600, n_groups=20), make_table(1200, seed=1, n_groups=20)
+    model = make_model(backend="lattice", neighbors="all", variance="calibrated", tol=1e-3, cv=3)
+    model.set_params(
+        one=Ridge(), objective=objective, optimizer="lbfgs", solver_tol=1e-4, **options
+    )
+    mean, std = model.fit(X, y).predict(new, return_std=True)
+    return np.concatenate([model.alpha_, model.beta_, mean, std])
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize(
+    "objective", ["mean_field", "pseudo_likelihood", "likelihood", "squared_error"]
+)
+def test_dask_gives_the_result_of_one_process(objective, client):
+    expected = outcome(objective)
+    with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:
+        result = outcome(objective)
+    assert len({task["worker"] for task in stream.data}) == 2
+    assert_allclose(result, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("evict", [False, True])
+def test_workers_build_a_batch_once_or_again_after_losing_it(evict, monkeypatch):
+    expected, shipped, keep = outcome(), [], _pool._keep_and_visit
+
+    def spy(token, index, *rest):
+        shipped.append(index)
+        result = keep(token, index, *rest)
+        if evict and index == 1:
+            del _pool._holdings[token].batches[index]
+        return result
+
+    monkeypatch.setattr(_pool, "_keep_and_visit", spy)
+    with joblib.parallel_config(backend="threading"):
+        assert_allclose(outcome(n_jobs=2), expected, rtol=1e-9)
+    assert len(set(shipped)) > 1
+    assert (len(shipped) > len(set(shipped))) == evict
+    assert not _pool._holdings
+
+
+def test_one_model_serves_several_threads():
+    model = make_model(backend="lattice", neighbors="all").fit(*make_table(2000))
+    batches = [make_table(300, seed)[0] for seed in range(1, 9)]
+    expected = [model.predict(batch, return_std=True) for batch in batches]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda batch: model.predict(batch, return_std=True), batches))
+    assert_array_equal(results, expected)
+
+
+@posix
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_predicts_after_its_parent_used_threads():
+    model = make_model(backend="lattice", solver_tol=1e-4).fit(*make_table(300))
+    new, _ = make_table(120_000, seed=1)
+    with threadpool_limits(2, "openmp"):
+        expected = model.predict(new)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert_allclose(pool.apply_async(model.predict, (new,)).get(timeout=120), expected)
+
+
+ENDLESS_FIT = """
+import signal, numpy as np
+from ffccrf import *
+signal.signal(signal.SIGINT, signal.default_int_handler)
+X = np.random.default_rng(0).uniform(0, 100, (200_000, 3))
+model = FFCCRFRegressor(
+    [("base", PredictionColumn(2))], [("near", GaussianKernel([0, 1], 1.0))], solver="jacobi",
+    optimizer=None, alpha_init=1e-9, beta_init=1, solver_tol=0, solver_max_iter=10**9,
+)
+print("fitting", flush=True)
+model.fit(X, X[:, 0])
+"""
+
+
+@posix
+def test_ctrl_c_ends_a_fit():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", ENDLESS_FIT], **pipes) as child:
+        try:
+            assert child.stdout.readline() == "fitting\n"
+            time.sleep(1)
+            child.send_signal(signal.SIGINT)
+            assert "KeyboardInterrupt" in child.communicate(timeout=60)[1]
+        finally:
+            child.kill()
