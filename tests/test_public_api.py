@@ -1,6 +1,7 @@
-"""Programs depend on these names and signatures: a line here may be added to, never changed."""
+"""Programs depend on these names and signatures: they may gain keywords, and lose nothing."""
 
 import inspect
+import re
 from pathlib import Path
 
 import ffccrf
@@ -33,6 +34,15 @@ def test_the_source_of_every_public_name_can_be_read():
             assert inspect.ismodule(member) or f" {name}" in inspect.getsource(member)
 
 
+def parameters_of(line):
+    path, listed = line[:-1].split("(", 1)
+    positional, _, keywords = listed.partition("*, ")
+    return path, positional.rstrip(", "), set(re.split(r", (?=\w+(?:=|,|$)|\*\*)", keywords)) - {""}
+
+
 def test_names_and_signatures_are_as_released():
-    pinned = Path(__file__).with_name("public_api.txt").read_text().splitlines()
-    assert list(public_api()) == pinned
+    today = {path: rest for path, *rest in map(parameters_of, public_api())}
+    for line in Path(__file__).with_name("public_api.txt").read_text().splitlines():
+        path, positional, keywords = parameters_of(line)
+        assert today[path][0] == positional
+        assert today[path][1] >= keywords

@@ -41,6 +41,9 @@ class PredictionColumn(ColumnReader):
         self.column = column
         self.confidence = confidence
 
+    def _describe(self) -> str:
+        return f"base prediction in column {self.column!r}"
+
     def _read(self, table: Table, user: str) -> BasePrediction:
         values = table.finite_numbers(table.position(self.column, user), user)
         if self.confidence is None:

@@ -20,6 +20,10 @@ class FieldEstimator(Stored, BaseEstimator):
 
     estimators: Sequence[tuple[str, Any]] | None
     kernels: Any
+    # For the pickles and subclasses of releases that lacked this parameter.
+    coordinates: Any = None
+    # No part may bear these names. A part may bear that of any other parameter, and then wins.
+    _reserved_names: ClassVar[tuple[str, ...]]
     # Listed, as a subclass may have set attributes of its own before it calls ``fit``.
     _fitted_attributes: ClassVar[tuple[str, ...]]
 
@@ -38,7 +42,8 @@ class FieldEstimator(Stored, BaseEstimator):
         """
         params = super().get_params(deep)
         for name, part in named_parts(self.estimators, self.kernels) if deep else ():
-            params.setdefault(name, part)
+            if name not in self._reserved_names:
+                params[name] = part
             if hasattr(part, "get_params") and not isinstance(part, type):
                 params.update({f"{name}__{key}": v for key, v in part.get_params().items()})
         return params
@@ -59,7 +64,9 @@ class FieldEstimator(Stored, BaseEstimator):
         own = self.get_params(deep=False)
         for attribute in ("estimators", "kernels"):
             parts = params.pop(attribute, own[attribute])
-            if is_named_list(parts) and any(n in params and n not in own for n, _ in parts):
+            if is_named_list(parts) and any(
+                n in params and n not in self._reserved_names for n, _ in parts
+            ):
                 parts = [(name, params.pop(name, part)) for name, part in parts]
             setattr(self, attribute, parts)
         return super().set_params(**params)

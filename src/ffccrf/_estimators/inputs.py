@@ -13,7 +13,7 @@ from ffccrf._filters import BACKENDS
 from ffccrf._kernels.checks import resolve_kernel
 from ffccrf._kernels.coordinates import Coordinates
 from ffccrf._kernels.gaussian_kernel import learns_bandwidth
-from ffccrf._support.types import Fold, Indices
+from ffccrf._support.types import Floats, Fold, Indices
 from ffccrf._table.folds import make_folds
 from ffccrf._table.repeats import first_copies
 from ffccrf._table.schema import Schema
@@ -27,6 +27,9 @@ class TrainingTable:
     schema: Schema
     groups: Indices | None
     seed: int
+    # What ``fit`` was given beside X and y: labels for the folds, and y's measurement errors.
+    fold_groups: Any = None
+    y_std: Floats | None = None
 
 
 class Splits(NamedTuple):
@@ -36,9 +39,17 @@ class Splits(NamedTuple):
     distinct: Indices | slice
 
 
-def read_training_table(options: Options, table: Table, y: NDArray[Any]) -> TrainingTable:
+def read_training_table(
+    options: Options,
+    table: Table,
+    y: NDArray[Any],
+    fold_groups: Any = None,
+    y_std: Floats | None = None,
+) -> TrainingTable:
     schema, groups = Schema.of(table, options.group_column)
-    return TrainingTable(table, y, schema, groups, seed_of(options.random_state))
+    return TrainingTable(
+        table, y, schema, groups, seed_of(options.random_state), fold_groups, y_std
+    )
 
 
 def check_given_kernels(options: Options, data: TrainingTable, base_names: list[str]) -> KernelSet:
@@ -49,7 +60,14 @@ def check_given_kernels(options: Options, data: TrainingTable, base_names: list[
     return KernelSet(named, options.backend)
 
 
-def split_rows(options: Options, data: TrainingTable, given: KernelSet, holds_out: bool) -> Splits:
+def split_rows(
+    options: Options,
+    data: TrainingTable,
+    given: KernelSet,
+    holds_out: bool,
+    *,
+    stratify: bool = False,
+) -> Splits:
     """Make folds if the model `holds_out` rows, or if the search or a base model needs them."""
     only_reads = options.estimators is not None and all(
         isinstance(model, ColumnReader) for _, model in options.estimators
@@ -60,5 +78,14 @@ def split_rows(options: Options, data: TrainingTable, given: KernelSet, holds_ou
     folds = []
     if needs_folds:
         position = data.schema.group_position
-        folds = make_folds(options.cv, data.table, data.y, position, data.groups, data.seed, copies)
+        folds = make_folds(
+            options.cv,
+            data.table,
+            data.y,
+            position,
+            data.groups,
+            data.seed,
+            copies,
+            stratify=stratify,
+        )
     return Splits(folds, slice(None) if copies is None else np.unique(copies))

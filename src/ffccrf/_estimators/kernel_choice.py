@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from ffccrf._estimators.inputs import TrainingTable
+from ffccrf._estimators.inputs import Splits, TrainingTable
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import Options, runner_of, searches
 from ffccrf._filters import BACKENDS
@@ -32,16 +32,27 @@ def choose_kernels(
     data: TrainingTable,
     given: KernelSet,
     coordinates: Coordinates,
-    rows: Indices | slice,
+    splits: Splits,
     make_scorer: MakeScorer,
 ) -> KernelSet:
-    """Search for kernels, or fill in the given ones' bandwidths, on the scorer's `rows`."""
+    """Search for kernels, or fill in the given ones' bandwidths, on the distinct rows."""
     graph = Rows(data.table.n_rows, data.groups)
     chooser = _Chooser(
-        coordinates, graph, rows, make_scorer, given.backend, data.seed, runner_of(options)
+        coordinates,
+        graph,
+        splits.distinct,
+        make_scorer,
+        given.backend,
+        data.seed,
+        runner_of(options),
     )
-    named = chooser.search() if searches(options) else chooser.with_bandwidths(given.named)
-    return KernelSet(named, given.backend)
+    if searches(options):
+        return KernelSet(chooser.search(), given.backend)
+    gaussian = [pair for pair in given.named if isinstance(pair[1], GaussianKernel)]
+    filled = dict(chooser.with_bandwidths(gaussian))
+    return KernelSet(
+        [(name, filled.get(name, kernel)) for name, kernel in given.named], given.backend
+    )
 
 
 class _Chooser(NamedTuple):

@@ -19,6 +19,7 @@ class Options(Protocol):
     estimators: Any
     kernels: Any
     group_column: Any
+    coordinates: Any
     neighbors: Any
     backend: Any
     cv: Any

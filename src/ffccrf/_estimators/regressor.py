@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from ffccrf._estimators.base import FieldEstimator
 from ffccrf._estimators.parameters import seed_of
 from ffccrf._estimators.regression.prediction import Prediction, Predictor, Wanted
-from ffccrf._estimators.regression.settings import check_lists, check_values
+from ffccrf._estimators.regression.settings import RESERVED_NAMES, check_lists, check_values
 from ffccrf._estimators.regression.training import train
 from ffccrf._estimators.summary import summarize
 from ffccrf._kernels.gaussian_kernel import GaussianKernel
 from ffccrf._support.types import Column, Floats, Seed
-from ffccrf._table.targets import read_target
+from ffccrf._table.targets import read_errors, read_target
 
 
 class FFCCRFRegressor(RegressorMixin, FieldEstimator):
@@ -38,6 +38,9 @@ class FFCCRFRegressor(RegressorMixin, FieldEstimator):
         What makes rows similar. ``"auto"`` searches the columns, and may find no kernel.
     group_column : str or int, optional
         Rows that differ in this column are in separate graphs, such as images or days.
+    coordinates : sequence of str or int, optional
+        The columns of position and time, for the default base models and the kernel search. By
+        default, a GeoDataFrame's geometry, or else they are searched for.
     neighbors : {"all", "train", "batch"}, default="all"
         What a predicted row is linked to: the training rows at their labels (``"train"``), the
         other rows of the same call (``"batch"``), or both.
@@ -112,11 +115,13 @@ default="mean_field"
     True
     """
 
+    _reserved_names = RESERVED_NAMES
     _fitted_attributes = (
         *("estimators_", "kernels_", "alpha_", "beta_", "shares_"),
         *("n_iter_", "objective_history_"),
     )
     # Without this, a pipeline with metadata routing refuses to pass them on.
+    __metadata_request__fit = {"groups": True, "y_std": True}  # noqa: RUF012
     __metadata_request__predict = {"return_std": True, "y_known": True}  # noqa: RUF012
 
     def __init__(
@@ -125,6 +130,7 @@ default="mean_field"
         kernels: Literal["auto"] | Sequence[tuple[str, GaussianKernel]] = "auto",
         *,
         group_column: Column | None = None,
+        coordinates: Sequence[Column] | None = None,
         neighbors: Literal["all", "train", "batch"] = "all",
         objective: Literal[
             "mean_field", "pseudo_likelihood", "likelihood", "squared_error"
@@ -147,6 +153,7 @@ default="mean_field"
         self.estimators = estimators
         self.kernels = kernels
         self.group_column = group_column
+        self.coordinates = coordinates
         self.neighbors = neighbors
         self.objective = objective
         self.optimizer = optimizer
@@ -164,7 +171,14 @@ default="mean_field"
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: ArrayLike) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        *,
+        groups: ArrayLike | None = None,
+        y_std: ArrayLike | None = None,
+    ) -> Self:
         """Fit the base models, choose the kernels, learn the weights and calibrate.
 
         Parameters
@@ -173,6 +187,12 @@ default="mean_field"
             The table. It may have gaps, text and dates.
         y : array-like of shape (n_rows,)
             The labels, without gaps.
+        groups : array-like of shape (n_rows,), optional
+            Rows that the folds keep together, such as the readings of a station. The model is
+            then chosen and calibrated for new groups. Unlike `group_column`, it cuts no edge.
+        y_std : array-like of shape (n_rows,), optional
+            Each label's measurement error, as a standard deviation in the units of y. Such labels
+            count for less, and predicted deviations describe a label without that error.
 
         Returns
         -------
@@ -182,8 +202,10 @@ default="mean_field"
         with self._fitting(X, y) as table:
             check_values(self)
             check_lists(self, table.names)
-            labels = read_target(y, table.n_rows, "y")
-            self.estimators_, fitted, learned = train(self, table, labels)
+            labels = read_target(y, table, "y")
+            self.estimators_, fitted, learned = train(
+                self, table, labels, groups, read_errors(y_std, table)
+            )
 
         scale = fitted.label_scale.scale
         self.kernels_ = [(name, clone(kernel)) for name, kernel in fitted.kernels.named]
@@ -273,7 +295,9 @@ default="mean_field"
         check_is_fitted(self)
         weights, shares = np.append(self.alpha_, self.beta_), np.array([*self.shares_.values()])
         parts = [*self.estimators_, *self._fitted.kernels.named]
-        return summarize(parts, weights, shares, self._fitted.label_scale.blend_weights)
+        return summarize(
+            parts, weights, shares, self._fitted.label_scale.blend_weights, self._fitted.schema
+        )
 
     def _predictor(self) -> Predictor:
         check_is_fitted(self)
@@ -283,6 +307,6 @@ default="mean_field"
     def _predict(self, X: Any, y_known: Any, wanted: Wanted) -> Prediction:
         predictor, table = self._predictor(), self._new_table(X)
         if y_known is not None:
-            y_known = read_target(y_known, table.n_rows, "y_known")
+            y_known = read_target(y_known, table, "y_known")
             y_known = None if np.isnan(y_known).all() else y_known
         return predictor.predict(table, y_known, wanted)

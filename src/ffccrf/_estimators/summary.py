@@ -5,9 +5,8 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from ffccrf._base_models.readers import PredictionColumn
-from ffccrf._kernels.gaussian_kernel import GaussianKernel, listed_bandwidths, used_columns
 from ffccrf._support.types import Floats
+from ffccrf._table.schema import Schema
 
 
 class Summary(str):
@@ -21,7 +20,7 @@ class Summary(str):
 
 
 def summarize(
-    parts: list[tuple[str, Any]], weights: Floats, shares: Floats, blend: Floats
+    parts: list[tuple[str, Any]], weights: Floats, shares: Floats, blend: Floats, schema: Schema
 ) -> Summary:
     width = max(len("name"), *(len(name) for name, _ in parts))
     lines = [f"{'name':<{width}}  {'share':>6}  {'weight':>9}  what"]
@@ -39,16 +38,7 @@ def summarize(
 
 
 def _describe(part: Any) -> str:
-    if isinstance(part, PredictionColumn):
-        return f"base prediction in column {part.column!r}"
-    if not isinstance(part, GaussianKernel):
-        while isinstance(part, Pipeline) or hasattr(part, "regressor"):
-            part = part[-1] if isinstance(part, Pipeline) else part.regressor
-        return f"base model {type(part).__name__}"
-    names = [c if isinstance(c, str) else f"x{c}" for c in used_columns(part)]
-    if part.precision is not None:
-        return f"kernel on {part.on}: {', '.join(names)}, with a full precision"
-    widths = [f"{b:.3g}" if isinstance(b, float) else str(b) for b in listed_bandwidths(part)]
-    if part.latlon is not None:
-        names[:2], widths[0] = [f"({names[0]}, {names[1]})"], f"{widths[0]} km"
-    return f"kernel on {part.on}: " + ", ".join(map(" ± ".join, zip(names, widths, strict=True)))
+    while isinstance(part, Pipeline) or hasattr(part, "regressor"):
+        part = part[-1] if isinstance(part, Pipeline) else part.regressor
+    # Our own kernels and base models say what they are.
+    return part._describe() if hasattr(part, "_describe") else f"base model {type(part).__name__}"

@@ -22,6 +22,8 @@ class Nodes:
     confidences: tuple[Floats | None, ...]
     blend: Floats
     y: Floats | None
+    # The variance of each label's measurement error, if any has one.
+    noise: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.blend)
@@ -46,6 +48,7 @@ class Nodes:
             tuple(map(cut, self.confidences)),
             self.blend[rows],
             cut(self.y),
+            cut(self.noise),
         )
 
     def as_neighbours(self) -> LabelledRows:

@@ -69,6 +69,17 @@ class GaussianKernel(Stored, BaseEstimator):
         self.on = on
         self.normalize = normalize
 
+    def _describe(self) -> str:
+        names = [c if isinstance(c, str) else f"x{c}" for c in used_columns(self)]
+        if self.precision is not None:
+            return f"kernel on {self.on}: {', '.join(names)}, with a full precision"
+        widths = [f"{b:.3g}" if isinstance(b, float) else str(b) for b in listed_bandwidths(self)]
+        if self.latlon is not None:
+            names[:2], widths[0] = [f"({names[0]}, {names[1]})"], f"{widths[0]} km"
+        return f"kernel on {self.on}: " + ", ".join(
+            map(" ± ".join, zip(names, widths, strict=True))
+        )
+
 
 def used_columns(kernel: GaussianKernel) -> list[Column]:
     return [*(kernel.latlon or ()), *(kernel.columns or ())]

@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import GroupKFold, KFold, check_cv
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
 
 from ffccrf._support.types import Fold, Indices
 from ffccrf._table.table import Table
@@ -20,6 +26,8 @@ def make_folds(
     groups: Indices | None,
     seed: int,
     copies: Indices | None = None,
+    *,
+    stratify: bool = False,
 ) -> list[Fold]:
     """Split the rows. An integer `cv` means shuffled folds, by group if there are enough."""
     labels = None
@@ -27,7 +35,10 @@ def make_folds(
         by_group = groups is not None and groups.max() + 1 >= cv
         # A row must not be held out while its copy is trained on.
         labels = groups if by_group else copies
-        splitter_class = KFold if labels is None else GroupKFold
+        plain, grouped = (
+            (StratifiedKFold, StratifiedGroupKFold) if stratify else (KFold, GroupKFold)
+        )
+        splitter_class = plain if labels is None else grouped
     elif group_position is not None:
         labels = table.raw(group_position)
     try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Column, Indices
 from ffccrf._table.groups import read_groups
+from ffccrf._table.positions import Positions
 from ffccrf._table.table import Table
 
 
@@ -13,6 +14,8 @@ from ffccrf._table.table import Table
 class Schema(Stored):
     group_position: int | None
     group_codes: dict[Hashable, int]
+    # From `coordinates` or a geometry; None if the user gave neither.
+    positions: Positions | None = None
 
     @classmethod
     def of(cls, table: Table, group_column: Column | None) -> tuple["Schema", Indices | None]:

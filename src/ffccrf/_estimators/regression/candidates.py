@@ -1,6 +1,6 @@
 """A regression in the making: base predictions, and a field over them with some kernels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -49,7 +49,9 @@ class Bases:
         """Return the training rows under some kernels, and the columns that those read."""
         values = self.coordinates.read(kernels.named)
         rows = kernels.rows(values, len(self.data.y), self.data.groups)
-        return self.label_scale.nodes(rows, self.predictions, self.data.y), values
+        nodes, y_std = self.label_scale.nodes(rows, self.predictions, self.data.y), self.data.y_std
+        noise = None if y_std is None else (y_std / self.label_scale.scale) ** 2
+        return replace(nodes, noise=noise), values
 
 
 class CandidateField(NamedTuple):

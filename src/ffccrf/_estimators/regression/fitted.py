@@ -8,11 +8,12 @@ import numpy as np
 from ffccrf._base_models.blend import blend_of, fit_blend
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.kernel_set import KernelSet
+from ffccrf._estimators.regression.training_rows import TrainingRows
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._graph.rows import Rows
 from ffccrf._graph.training_sums import LabelledRows
 from ffccrf._support.pickling import Stored
-from ffccrf._support.types import Column, Floats, Indices
+from ffccrf._support.types import Floats
 from ffccrf._table.schema import Schema
 
 
@@ -47,22 +48,6 @@ class LabelScale(Stored):
 
 
 @dataclass(frozen=True)
-class TrainingRows(Stored):
-    """The training rows' kernel columns and groups, and their standardised labels and blend."""
-
-    columns: dict[Column, Floats]
-    groups: Indices | None
-    y: Floats
-    blend: Floats
-
-    @classmethod
-    def of(cls, nodes: Nodes, values: dict[Column, Floats]) -> "TrainingRows":
-        # Copies, as the caller may change theirs.
-        columns = {column: np.array(numbers) for column, numbers in values.items()}
-        return cls(columns, nodes.rows.groups, nodes.labels, nodes.blend)
-
-
-@dataclass(frozen=True)
 class FittedRegression(Stored):
     schema: Schema
     label_scale: LabelScale
@@ -75,7 +60,4 @@ class FittedRegression(Stored):
     @cached_property
     def labelled(self) -> LabelledRows | None:
         """The training rows as neighbours, built at the first prediction."""
-        if (kept := self.training) is None:
-            return None
-        rows = self.kernels.rows(kept.columns, len(kept.y), kept.groups)
-        return LabelledRows(rows, kept.y, kept.y - kept.blend)
+        return None if self.training is None else self.training.as_neighbours(self.kernels)

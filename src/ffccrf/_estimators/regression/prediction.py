@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ffccrf._base_models.out_of_fold import predict_base_models
 from ffccrf._estimators.parameters import runner_of
+from ffccrf._estimators.regression.bases import predict_bases
 from ffccrf._estimators.regression.fitted import FittedRegression
 from ffccrf._estimators.regression.messages import warn_of_prediction
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
@@ -75,7 +75,7 @@ class Predictor(NamedTuple):
         """Return the rows as nodes, and the columns of their kernels."""
         fitted, position = self.fitted, self.fitted.schema.group_position
         groups = fitted.schema.groups(table)
-        bases = predict_base_models(self.estimators, table, position)
+        bases = predict_bases(self.estimators, table, fitted.schema, y)
         predictions = {name: b.values for (name, _), b in zip(self.estimators, bases, strict=True)}
         values = Coordinates(table, predictions, position).read(fitted.kernels.named)
         rows = fitted.kernels.rows(values, table.n_rows, groups)

@@ -22,7 +22,7 @@ from ffccrf._support.types import Floats
 
 # No part may bear these names. A parameter that is added must not join them: programs may
 # already have a part of its name.
-_RESERVED = (
+RESERVED_NAMES = (
     *("estimators", "kernels", "group_column", "neighbors", "objective", "optimizer", "solver"),
     *("variance", "backend", "cv", "alpha_init", "beta_init", "tol", "max_iter", "solver_tol"),
     *("solver_max_iter", "n_jobs", "random_state", "verbose"),
@@ -51,7 +51,7 @@ def check_values(options: RegressionOptions) -> None:
 
 
 def check_lists(options: RegressionOptions, column_names: list[str]) -> None:
-    check_parts(options, column_names, _RESERVED, "regressor", "PredictionColumn")
+    check_parts(options, column_names, RESERVED_NAMES, "regressor", "PredictionColumn")
     automatic, kernels = searches(options), options.kernels
     if automatic and np.ndim(options.beta_init):
         raise ValueError(

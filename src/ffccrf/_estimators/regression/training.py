@@ -2,27 +2,26 @@
 
 from typing import Any, NamedTuple
 
-from ffccrf._base_models.defaults import default_estimators
-from ffccrf._base_models.out_of_fold import fit_base_models
 from ffccrf._estimators.inputs import (
-    TrainingTable,
     check_given_kernels,
     read_training_table,
     split_rows,
 )
 from ffccrf._estimators.kernel_choice import choose_kernels
 from ffccrf._estimators.kernel_set import KernelSet
-from ffccrf._estimators.parameters import runner_of, searches
+from ffccrf._estimators.parameters import searches
+from ffccrf._estimators.regression.bases import base_names, fit_bases
 from ffccrf._estimators.regression.candidates import Bases, CandidateField, learn_field
-from ffccrf._estimators.regression.fitted import FittedRegression, LabelScale, TrainingRows
+from ffccrf._estimators.regression.fitted import FittedRegression, LabelScale
 from ffccrf._estimators.regression.messages import warn_of_learning
 from ffccrf._estimators.regression.settings import RegressionOptions, learning_setting
+from ffccrf._estimators.regression.training_rows import TrainingRows
 from ffccrf._estimators.regression.validation import validated
 from ffccrf._gaussian.calibration import fit_calibration
 from ffccrf._gaussian.scorer import scorers_of
 from ffccrf._gaussian.weights import Learned
 from ffccrf._kernels.checks import warn_of_bandwidth
-from ffccrf._support.types import Floats, Fold
+from ffccrf._support.types import Floats
 from ffccrf._table.table import Table
 
 
@@ -32,32 +31,22 @@ class Trained(NamedTuple):
     learned: Learned
 
 
-def train(options: RegressionOptions, table: Table, y: Floats) -> Trained:
-    data = read_training_table(options, table, y)
-    position = data.schema.group_position
-    estimators = list(options.estimators or default_estimators(table, position, data.seed))
-    given = check_given_kernels(options, data, [name for name, _ in estimators])
+def train(
+    options: RegressionOptions, table: Table, y: Floats, groups: Any, y_std: Floats | None
+) -> Trained:
+    data = read_training_table(options, table, y, groups, y_std)
+    given = check_given_kernels(options, data, base_names(options, data))
     holds_out = options.variance == "calibrated" or learning_setting(options, 0).needs_folds
-    folds, distinct = split_rows(options, data, given, holds_out)
-    bases = _fit_bases(options, data, estimators, folds)
-    scorers = scorers_of(bases.nodes(KernelSet([], given.backend))[0].take(distinct))
-    kernels = choose_kernels(options, data, given, bases.coordinates, distinct, scorers)
+    splits = split_rows(options, data, given, holds_out)
+    estimators, predictions = fit_bases(options, data, splits)
+    bases = Bases(data, splits.folds, estimators, predictions, LabelScale.of(data.y, predictions))
+    scorers = scorers_of(bases.nodes(KernelSet([], given.backend))[0].take(splits.distinct))
+    kernels = choose_kernels(options, data, given, bases.coordinates, splits, scorers)
     field = learn_field(options, bases, kernels)
     if searches(options):
         field = validated(options, bases, field)
     _warn(options, bases, given, field)
     return Trained(bases.estimators, _finish(options, bases, field), field.learned)
-
-
-def _fit_bases(
-    options: RegressionOptions,
-    data: TrainingTable,
-    estimators: list[tuple[str, Any]],
-    folds: list[Fold],
-) -> Bases:
-    position, runner = data.schema.group_position, runner_of(options)
-    fitted, predictions = fit_base_models(estimators, data.table, data.y, position, folds, runner)
-    return Bases(data, folds, fitted, predictions, LabelScale.of(data.y, predictions))
 
 
 def _warn(
