@@ -95,6 +95,88 @@ DATASETS = {
         "Save the columns Lon, Lat, MaskTemp and TrueTemp with numpy.savez.",
         "Heaton et al. 2019; NASA",
     ),
+    "sic97": Dataset(
+        "sic97.csv.gz",
+        "cran/gstat",
+        "data/sic97.rda",
+        "Save the table as a CSV file and compress it with gzip, with x, y, rainfall, and test "
+        "= 0 for the 100 given gauges.",
+        "Spatial Interpolation Comparison 1997; Dubois",
+    ),
+    "sic2004": Dataset(
+        "sic2004.csv.gz",
+        "cran/gstat",
+        "data/sic2004.rda",
+        "Save the table as a CSV file and compress it with gzip, with x, y, dayx, and test = 0 "
+        "for the 200 given stations.",
+        "Spatial Interpolation Comparison 2004; Dubois",
+    ),
+    "fulmar": Dataset(
+        "fulmar.csv.gz",
+        "cran/gstat",
+        "data/fulmar.rda",
+        "Save the table as a CSV file and compress it with gzip.",
+        "Pebesma, Duin & Burrough 2005",
+    ),
+    "eberg": Dataset(
+        "eberg.csv.gz",
+        "cran/plotKML",
+        "data/eberg.rda and eberg_grid25.rda",
+        "Save the samples (sand, x, y and the grid's four covariates) as eberg.csv.gz, and the "
+        "grid as eberg_grid25.csv.gz.",
+        "Gehrt, Conrad & Hengl",
+    ),
+    "eberg_soil": Dataset(
+        "eberg_soil.csv.gz",
+        "cran/plotKML",
+        "data/eberg.rda and eberg_grid.rda",
+        "Save the table as a CSV file and compress it with gzip, with the soil type, x, y and "
+        "the grid's covariates.",
+        "Gehrt, Conrad & Hengl",
+    ),
+    "croatia_temp_2008": Dataset(
+        "croatia_temp_2008.csv.gz",
+        "cran/plotKML",
+        "data/HRtemp08.rda",
+        "Save the table as a CSV file and compress it with gzip.",
+        "Hengl and others, 2012",
+    ),
+    "landsat7_olinda": Dataset(
+        "landsat7_olinda.csv.gz",
+        "cran/stars",
+        "inst/tif/L7_ETMs.tif",
+        "Save a row for each pixel, with row, col and the bands, as a gzipped CSV file.",
+        "USGS; Pebesma",
+    ),
+    "deliveries": Dataset(
+        "deliveries.csv.gz",
+        "cran/modeldata",
+        "data/deliveries.rda",
+        "Save the table as a CSV file and compress it with gzip.",
+        "Max Kuhn",
+    ),
+    "indian_pines": Dataset(
+        "indian_pines.npz",
+        "tensorly/tensorly",
+        "tensorly/datasets/data",
+        "Save the scene as cube and its classes as labels, with numpy.savez.",
+        "Baumgardner, Biehl & Landgrebe 2015",
+    ),
+    "forested": Dataset(
+        "forested.csv.gz",
+        "simonpcouch/forested",
+        "data/forested_wa.rda",
+        "Save the table as a CSV file and compress it with gzip.",
+        "US Forest Service; Simon Couch",
+    ),
+    "msrc21": Dataset(
+        "msrc21_120x80.npz",
+        "TonyZZX/MultiGraph_MultiLabel_Learning",
+        "MSRC_v2",
+        "Reduce the images and labels to 120×80, with 21 for void, and save 273, 81 and 237 of "
+        "them as train_x, train_y, val_x, val_y, test_x and test_y with numpy.savez.",
+        "Shotton, Winn, Rother & Criminisi 2006; labels cleaned by Malisiewicz & Efros 2007",
+    ),
 }
 
 
