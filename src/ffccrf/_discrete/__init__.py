@@ -1,0 +1,1 @@
+"""Fields of classes: their mean field, sampler and objectives."""
