@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,7 +16,7 @@ from oracle import make_model, make_table
 from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
-from ffccrf._support import pool as _pool
+from ffccrf._support.parallel import Runner
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -51,23 +52,27 @@ def test_dask_gives_the_result_of_one_process(objective, client):
     assert_allclose(result, expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("evict", [False, True])
-def test_workers_build_a_batch_once_or_again_after_losing_it(evict, monkeypatch):
-    expected, shipped, keep = outcome(), [], _pool._keep_and_visit
+@pytest.mark.parametrize("objective", ["mean_field", "pseudo_likelihood"])
+def test_n_jobs_gives_the_result_of_one_process(objective):
+    assert_allclose(outcome(objective, n_jobs=2), outcome(objective), rtol=1e-9)
 
-    def spy(token, index, *rest):
-        shipped.append(index)
-        result = keep(token, index, *rest)
-        if evict and index == 1:
-            del _pool._holdings[token].batches[index]
-        return result
 
-    monkeypatch.setattr(_pool, "_keep_and_visit", spy)
-    with joblib.parallel_config(backend="threading"):
-        assert_allclose(outcome(n_jobs=2), expected, rtol=1e-9)
-    assert len(set(shipped)) > 1
-    assert (len(shipped) > len(set(shipped))) == evict
-    assert not _pool._holdings
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_threads_work_on_the_arguments_themselves(backend):
+    lists = [[], [], []]
+    with joblib.parallel_config(backend=backend):
+        Runner(2).map_in_threads(list.append, [(each, "visited") for each in lists], 3)
+    assert lists == [["visited"]] * 3
+
+
+def test_workers_read_any_view_of_a_memory_map(tmp_path):
+    np.save(tmp_path / "table.npy", np.arange(24.0).reshape(4, 6))
+    table, changed = (np.load(tmp_path / "table.npy", mmap_mode=mode) for mode in "rc")
+    changed[0] = -1
+    views = [table.T, table[::-1], table[:, 1], pd.DataFrame(table, copy=False), [table.T], changed]
+    received = Runner(2).map(np.array, [(view,) for view in views], len(views))
+    for view, copy in zip(views, received, strict=True):
+        assert_array_equal(copy, view)
 
 
 def test_one_model_serves_several_threads():
