@@ -1,5 +1,6 @@
-"""Pictures: the columns that the paper's denoising model needs."""
+"""Pictures: a dense CRF for segmentations, and the columns that the denoising model needs."""
 
 from ffccrf.image._denoising import nl_means, patch_features
+from ffccrf.image._dense_crf import dense_crf
 
-__all__ = ["nl_means", "patch_features"]
+__all__ = ["dense_crf", "nl_means", "patch_features"]
