@@ -1,0 +1,55 @@
+"""How alike two labels are, given where and when they are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ffccrf._base_models.kriging import _native
+from ffccrf._support.pickling import Stored
+from ffccrf._support.types import Floats, Indices
+
+# Scaled coordinates stop here, so that their squares stay finite.
+FARTHEST = 1e100
+
+
+@dataclass(frozen=True)
+class KrigingCovariance(Stored):
+    """A sum of Matérn components, a variance that each site keeps, and a nugget.
+
+    A point's first `n_space` axes are a line, a plane or a sphere's three. Any further axes, such
+    as time, have a distance of their own. With both measured after ``(point − origin) @ transform``,
+    a row (variance, space rate, further rate, smooth) of `components` adds
+    ``variance · f(space rate · distance in space) · f(further rate · further distance)``, where
+    ``f(x)`` is ``(1 + x + x²/3) exp(−x)`` if smooth, and else ``exp(−x)``.
+    """
+
+    n_space: int
+    origin: Floats
+    transform: Floats
+    components: Floats
+    site_variance: float
+    nugget: float
+
+    @property
+    def sill(self) -> float:
+        """The variance of the field, without the nugget."""
+        return float(self.components[:, 0].sum() + self.site_variance)
+
+    @property
+    def has_further_axes(self) -> bool:
+        return len(self.origin) > self.n_space
+
+    @property
+    def terms(self) -> tuple[Floats, float, int]:
+        return self.components, self.site_variance, self.n_space
+
+    def scaled(self, points: Floats) -> Floats:
+        shifted = np.clip(points - self.origin, -FARTHEST, FARTHEST)
+        return np.ascontiguousarray(np.clip(shifted @ self.transform, -FARTHEST, FARTHEST))
+
+    def between(self, a: Floats, a_groups: Indices, b: Floats, b_groups: Indices) -> Floats:
+        """Return the field's covariance between scaled points, which is 0 across groups."""
+        matrix = _native.covariances(self.terms, a, b)
+        if a_groups.any() or b_groups.any():
+            matrix *= a_groups[:, None] == b_groups
+        return matrix

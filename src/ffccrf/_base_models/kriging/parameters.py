@@ -1,0 +1,122 @@
+"""A covariance as a vector for the optimiser, with its priors and its starting points."""
+
+import numpy as np
+
+from ffccrf._base_models.kriging.covariance import KrigingCovariance
+from ffccrf._base_models.kriging.labels import KrigingLabels
+from ffccrf._base_models.kriging.neighbors import distinct_places
+from ffccrf._support.types import Floats
+
+# The vector holds the logarithms of the nugget and the site's variance, two numbers for the
+# plane's stretch, the logarithms of each component's variance and two rates, and those of the
+# further axes' scales. Values have variance 1, and points a spread of 1.
+NUGGET, SITE, STRETCH, FIRST_COMPONENT = 0, 1, slice(2, 4), 4
+
+# The priors' standard deviations. That of the stretch is a ratio of about 1.8 between the axes.
+VARIANCE_WIDTH, RATE_WIDTH, STRETCH_WIDTH, SCALE_WIDTH = 2.5, 2.0, 0.3, 2.0
+# Keeps every system well enough conditioned for double precision.
+LEAST_NUGGET = 1e-8
+MOST_VARIANCE = 1e3
+# No parameter strays further from its prior's centre.
+REACH = 14.0
+# Two columns whose spreads differ more are hardly in one unit.
+SAME_UNIT_RATIO = 30
+
+
+class Parametrization:
+    def __init__(self, labels: KrigingLabels, n_space: int) -> None:
+        self.n_space = n_space
+        self.n_further = labels.points.shape[1] - n_space
+        self.origin, self.frame = _frame(labels.points, n_space)
+        n_sites = len(distinct_places(labels.points[:, :n_space], labels.groups)[0])
+        # Without second visits, a site's variance cannot be told from the nugget.
+        self.has_sites = n_sites < len(labels)
+        fine = max(n_sites ** (1 / min(n_space, 2)) / 4, 2.0)  # a range of a few spacings
+        # Rows of (variance, space rate, further rate, smooth).
+        if self.n_further:
+            # The last two are what lasts at a place, and what all places share at a time.
+            rows = [(0.2, fine, 3, 0), (0.2, 3, 10, 1), (0.2, 2, 0.05, 0), (0.2, 0.1, 10, 0)]
+        else:
+            rows = [(0.4, 1, 1, 0), (0.4, 2 * np.sqrt(fine), 1, 1)]
+        table = np.array(rows, dtype=np.float64)
+        self.smooth = table[:, 3]
+        self.components = slice(FIRST_COMPONENT, FIRST_COMPONENT + 3 * len(rows))
+        self.scales = slice(self.components.stop, None)
+        self.center = np.r_[np.log([0.1, 0.05]), 0, 0, np.log(table[:, :3]).ravel()]
+        self.center = np.r_[self.center, np.zeros(self.n_further)]
+        self.widths = np.r_[
+            [VARIANCE_WIDTH] * 2,
+            [STRETCH_WIDTH] * 2,
+            [VARIANCE_WIDTH, RATE_WIDTH, RATE_WIDTH] * len(rows),
+            [SCALE_WIDTH] * self.n_further,
+        ]
+
+    def bounds(self) -> Floats:
+        low, high = self.center - REACH, self.center + REACH
+        low[NUGGET] = np.log(LEAST_NUGGET)
+        high[self.components][::3] = high[SITE] = np.log(MOST_VARIANCE)
+        return np.column_stack([low, high])
+
+    def log_prior(self, vector: Floats) -> tuple[float, Floats]:
+        scores = (vector - self.center) / self.widths
+        return -0.5 * float(scores @ scores), -scores / self.widths
+
+    def covariance(self, vector: Floats, variance: float = 1.0) -> KrigingCovariance:
+        """Return the covariance of values that have this variance."""
+        components = np.empty((len(self.smooth), 4))
+        components[:, :3] = np.exp(vector[self.components]).reshape(-1, 3)
+        components[:, 0] *= variance
+        components[:, 3] = self.smooth
+        change = np.diag(np.concatenate([np.ones(self.n_space), np.exp(vector[self.scales])]))
+        if self.n_space > 1:
+            change[:2, :2] = _stretch(*vector[STRETCH])
+        return KrigingCovariance(
+            self.n_space,
+            self.origin,
+            self.frame @ change,
+            components,
+            float(np.exp(vector[SITE])) * variance * self.has_sites,
+            float(np.exp(vector[NUGGET])) * variance,
+        )
+
+    def gradient(self, vector: Floats, sums: Floats) -> Floats:
+        """Turn the native code's sums, laid out as `Slot` in matern.hpp, into the gradient."""
+        nugget, site, xx, xy, yy = sums[:5]
+        a, b = vector[STRETCH]
+        c = np.sqrt(1 + a * a + b * b)
+        by_entry = np.array([[xx, xy], [xy, yy]]) @ _stretch(-a, -b)
+        (p, q), (r, s) = by_entry
+        stretch = [(p + s) * a / c + p - s, (p + s) * b / c + q + r]
+        return np.concatenate([[nugget * np.exp(vector[NUGGET]), site], stretch, sums[5:]])
+
+
+def _stretch(a: float, b: float) -> Floats:
+    """Any symmetric matrix that keeps areas. Unlike an angle and a ratio, it is smooth at 0."""
+    c = np.sqrt(1 + a * a + b * b)
+    return np.array([[c + a, b], [b, c - a]])
+
+
+def _frame(points: Floats, n_space: int) -> tuple[Floats, Floats]:
+    """Return the origin and the matrix that give space, and each further axis, a spread of 1."""
+    origin = np.median(points, axis=0)
+    spreads = np.array([_spread(np.abs(lags)) for lags in (points - origin).T])
+    frame = np.diag(1 / spreads)
+    space = slice(n_space)
+    if n_space == 3 or spreads[space].max() < SAME_UNIT_RATIO * spreads[space].min():
+        radius = _spread(np.hypot.reduce(np.abs(points[:, space] - origin[space]), axis=1))
+        axes = _east_north_up(origin[space]) if n_space == 3 else np.eye(n_space)
+        frame[space, space] = axes / radius
+    return origin, frame
+
+
+def _spread(distances: Floats) -> float:
+    """A typical distance from the centre, which a few wild ones do not move."""
+    apart = distances[distances > 1e-200]
+    return float(np.quantile(apart, 0.6)) if len(apart) else 1.0
+
+
+def _east_north_up(place: Floats) -> Floats:
+    lon, lat = np.arctan2(place[1], place[0]), np.arctan2(place[2], np.hypot(*place[:2]))
+    east = np.array([-np.sin(lon), np.cos(lon), 0])
+    up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    return np.column_stack([east, np.cross(up, east), up])

@@ -1,0 +1,132 @@
+"""Kriging about a known mean of 0: from all labels at once, or from each target's nearest.
+
+Here points are scaled, every label is usable, and a label's noise includes the nugget.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
+
+from ffccrf._base_models.kriging import _native
+from ffccrf._base_models.kriging.covariance import KrigingCovariance
+from ffccrf._base_models.kriging.labels import KrigingLabels
+from ffccrf._base_models.kriging.neighbors import NeighborSearch, batches, distinct_places
+from ffccrf._support.types import Floats, Indices
+
+# Covariances held at once, so that they stay in the cache.
+DENSE_BATCH = 2**18
+
+
+class Kriged(NamedTuple):
+    """For each target: the weighted sum of the labels, of the weights, and the variance left."""
+
+    value: Floats
+    weight: Floats
+    variance: Floats
+
+
+class Merged:
+    """One label for each distinct point. It tells all that the visits there tell."""
+
+    def __init__(self, visits: KrigingLabels) -> None:
+        self.visits = visits
+        firsts, self.places = distinct_places(visits.points, visits.groups)
+        self.precision = np.bincount(self.places, 1 / visits.noise)
+        share = 1 / (visits.noise * self.precision[self.places])
+        values = np.bincount(self.places, share * visits.values)
+        self.labels = replace(visits[firsts], values=values, noise=1 / self.precision)
+
+    def others(self) -> tuple[Indices, KrigingLabels]:
+        """Return the visits that share their point, and for each what the other visits tell."""
+        rows = np.flatnonzero(np.bincount(self.places)[self.places] > 1)
+        visits, places = self.visits[rows], self.places[rows]
+        total, mean = self.precision[places], self.labels.values[places]
+        rest = np.maximum(total - 1 / visits.noise, 1e-14 * total)
+        values = mean + (mean - visits.values) / (visits.noise * rest)
+        return rows, replace(visits, values=values, noise=1 / rest)
+
+
+class DenseSolver:
+    def __init__(self, covariance: KrigingCovariance, merged: Merged) -> None:
+        self.covariance, self.merged = covariance, merged
+        labels = self.labels = merged.labels
+        matrix = covariance.between(labels.points, labels.groups, labels.points, labels.groups)
+        matrix[np.diag_indices(len(labels))] += labels.noise + 1e-13 * covariance.sill
+        self.factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        sides = np.column_stack([labels.values, np.ones(len(labels))])
+        self.duals = cho_solve((self.factor, True), sides, check_finite=False)
+
+    def best_mean(self) -> tuple[float, float]:
+        """Return the generalised least-squares estimate of a constant mean, and its variance."""
+        value, weight = self.duals.sum(axis=0)
+        return float(value / weight), float(1 / weight)
+
+    def predict(self, points: Floats, groups: Indices, with_variance: bool) -> Kriged:
+        labels, result = self.labels, np.zeros((3, len(points)))
+        for rows in batches(len(points), DENSE_BATCH // len(labels) + 1):
+            cross = self.covariance.between(
+                points[rows], groups[rows], labels.points, labels.groups
+            )
+            result[:2, rows] = (cross @ self.duals).T
+            if with_variance:
+                half = solve_triangular(self.factor, cross.T, lower=True, check_finite=False)
+                result[2, rows] = self.covariance.sill - np.einsum("ij,ij->j", half, half)
+        return Kriged(result[0], result[1], np.maximum(result[2], 0))
+
+    def leave_one_out(self) -> Kriged:
+        inverse = lapack.dtrtri(self.factor, lower=True)[0]
+        precision = np.einsum("ij,ij->j", inverse, inverse)
+        value, weight = (self.duals / precision[:, None]).T
+        variance = np.maximum(1 / precision - self.labels.noise, 0)
+        value, weight, variance = np.array([self.labels.values - value, 1 - weight, variance])[
+            :, self.merged.places
+        ]
+        # That left out each point with all its visits. Now the other visits come back.
+        rows, others = self.merged.others()
+        trust = variance[rows] / (variance[rows] + others.noise)
+        value[rows] += trust * (others.values - value[rows])
+        weight[rows] += trust * (1 - weight[rows])
+        variance[rows] *= 1 - trust
+        return Kriged(value, weight, variance)
+
+
+class LocalSolver:
+    def __init__(self, covariance: KrigingCovariance, merged: Merged, n_neighbors: int) -> None:
+        self.covariance, self.merged, self.labels = covariance, merged, merged.labels
+        self.n_neighbors = min(n_neighbors, len(self.labels))
+
+    @cached_property
+    def search(self) -> NeighborSearch:
+        return NeighborSearch(self.covariance, self.labels.points, self.labels.groups)
+
+    def predict(self, points: Floats, groups: Indices, with_variance: bool) -> Kriged:
+        result = np.empty((3, len(points)))
+        for rows in batches(len(points)):
+            neighbors = self.search.nearest(points[rows], groups[rows], self.n_neighbors)
+            result[:, rows] = self._krige(self.labels, points[rows], neighbors)
+        return Kriged(*result)
+
+    def leave_one_out(self) -> Kriged:
+        visits, places = self.merged.visits, self.merged.places
+        # A visit's own point is replaced by what the other visits there tell, if there are any.
+        shared, others = self.merged.others()
+        labels, stand_ins = self.labels + others, np.full(len(visits), -1)
+        stand_ins[shared] = len(self.labels) + np.arange(len(shared))
+        result, order = np.empty((3, len(visits))), np.argsort(places)
+        for batch in batches(len(visits)):
+            rows = order[batch]
+            points = visits.points[rows]
+            neighbors = self.search.nearest(points, visits.groups[rows], self.n_neighbors + 1)
+            neighbors = np.where(neighbors == places[rows, None], stand_ins[rows, None], neighbors)
+            result[:, rows] = self._krige(labels, points, neighbors)
+        return Kriged(*result)
+
+    def _krige(self, labels: KrigingLabels, points: Floats, neighbors: Indices) -> Kriged:
+        weights, variance = _native.local_weights(
+            self.covariance.terms, labels.points, labels.noise, points, neighbors
+        )
+        value = np.einsum("ij,ij->i", weights, labels.values[neighbors])
+        return Kriged(value, weights.sum(axis=1), variance)
