@@ -1,4 +1,4 @@
-"""Kriging: a covariance learned by likelihood, and predictions and draws from the nearest labels."""
+"""Kriging: a covariance learned by likelihood, and predictions and draws from the labels."""
 
 from ffccrf._base_models.kriging.covariance import KrigingCovariance
 from ffccrf._base_models.kriging.labels import KrigingLabels
