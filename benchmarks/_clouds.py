@@ -29,9 +29,14 @@ def bilateral(side: int = 1024) -> Points:
     from skimage.data import astronaut
     from skimage.transform import resize
 
-    colours = resize(astronaut(), (side, side), preserve_range=True).reshape(-1, 3)
-    y, x = np.divmod(np.arange(side * side), side)
-    return (np.column_stack([x, y, colours]) / 16).astype(np.float32)
+    colours = resize(astronaut(), (side, side), preserve_range=True)
+    return pixels(colours, 16, 16)
+
+
+def pixels(image: NDArray, position_bandwidth: float, colour_bandwidth: float) -> Points:
+    """Return a colour image's pixels as (x, y, r, g, b), in bandwidths."""
+    y, x = np.indices(image.shape[:2]).reshape(2, -1) / position_bandwidth
+    return np.column_stack([x, y, image.reshape(-1, 3) / colour_bandwidth]).astype(np.float32)
 
 
 def uniform(n: int, d: int, width: float) -> Points:
@@ -55,6 +60,16 @@ def standard_cases(shrink: int = 1) -> dict[str, Points]:
     }
 
 
+def photographs(shrink: int = 1) -> dict[str, Points]:
+    """Return two photographs at their own size, with narrower bandwidths than `bilateral`."""
+    from skimage.data import coffee, stereo_motorcycle
+
+    return {
+        "coffee": pixels(coffee()[::shrink, ::shrink], 8, 8),
+        "motorcycle": pixels(stereo_motorcycle()[0][::shrink, ::shrink], 5, 10),
+    }
+
+
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     """Return the shortest wall time of `repeats` calls."""
     times = []
@@ -66,13 +81,13 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def pydensecrf_readings(points: NDArray) -> tuple[float, float, float]:
+def pydensecrf_readings(points: NDArray, n_channels: int = 1) -> tuple[float, float, float]:
     """Return the seconds to add a pairwise term, and for a step of inference with and without."""
     from pydensecrf import densecrf
 
     features = np.ascontiguousarray(points.T, dtype=np.float32)
-    unary = np.random.default_rng(0).random((1, len(points)), dtype=np.float32)
-    field = densecrf.DenseCRF(len(points), 1)
+    unary = np.random.default_rng(0).random((n_channels, len(points)), dtype=np.float32)
+    field = densecrf.DenseCRF(len(points), n_channels)
 
     def step() -> float:
         field.setUnaryEnergy(unary)
@@ -92,7 +107,7 @@ def pydensecrf_readings(points: NDArray) -> tuple[float, float, float]:
 
 
 def pydensecrf_times(readings: list[tuple[float, float, float]]) -> tuple[float, float]:
-    """Return pydensecrf's seconds for one build and for one pass over one channel.
+    """Return pydensecrf's seconds for one build and for one pass.
 
     Its lattice has no entry point of its own. Adding a pairwise term is a build and a pass, and a
     pass is what that term adds to a step of inference.
