@@ -185,3 +185,22 @@ def test_index_overflow_is_refused_before_the_points_are_read():
 def test_add_product_checks_its_arrays(values, out, scale):
     with pytest.raises(ValueError, match=r"rows of floats|matching shapes|contiguous"):
         PermutohedralLattice(np.eye(3))._filter.add_product(values, out, 1.0, scale)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda _, table: PermutohedralLattice(table),
+        lambda _, table: PermutohedralLattice(list(table)),
+        lambda kernel, table: kernel @ table,
+        lambda kernel, table: table.T @ kernel,
+        lambda kernel, table: kernel.matvec(table[:, 0]),
+        lambda kernel, table: kernel.rmatmat(table),
+    ],
+)
+def test_masked_entries_are_refused(use):
+    table = np.arange(8.0).reshape(4, 2)
+    kernel = PermutohedralLattice(table)
+    use(kernel, np.ma.masked_less(table, 0))
+    with pytest.raises(ValueError, match="masked entries"):
+        use(kernel, np.ma.masked_less(table, 1))

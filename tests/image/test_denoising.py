@@ -1,3 +1,6 @@
+import _thread
+import threading
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -163,3 +166,30 @@ def test_bad_nl_means_options_are_named(name, value):
 def test_bad_patch_options_are_named(name, value):
     with pytest.raises(ValueError, match=f"^{name}"):
         patch_features(np.eye(5), **{name: value})
+
+
+@pytest.mark.parametrize("function", [lambda image: nl_means(image, 5), patch_features])
+def test_masked_pixels_are_refused(function):
+    image = np.random.default_rng(0).normal(100, 5, (12, 12))
+    assert_array_equal(function(np.ma.masked_less(image, 0)), function(image))
+    with pytest.raises(ValueError, match="image has masked entries"):
+        function(np.ma.masked_less(image, 95))
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int8, np.uint64])
+def test_numpy_integers_are_as_good_as_pythons(kind):
+    image = np.random.default_rng(0).normal(100, 60, (20, 20))
+    settings = {"sigma": 60, "h": 90, "patch_size": 17, "search_size": 5}
+    narrow = {name: kind(value) for name, value in settings.items()}
+    assert_array_equal(nl_means(image, **narrow), nl_means(image, **settings))
+    features = patch_features(image, kind(17), kind(3))
+    assert_array_equal(features, patch_features(image, 17, 3))
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_ctrl_c_is_answered_from_inside_the_loops(n_threads):
+    with threadpool_limits(n_threads, "openmp"):
+        threading.Timer(0.3, _thread.interrupt_main).start()
+        with pytest.raises(KeyboardInterrupt) as caught:
+            nl_means(np.eye(100), 1, search_size=401)
+    assert caught.traceback[-1].name.endswith("SignalWatch.check")

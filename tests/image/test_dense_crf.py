@@ -98,7 +98,7 @@ def test_zeros_are_impossible_unless_a_pixel_has_nothing_else():
     assert_array_equal(refined[2, 2], [0, 1])
     assert refined[3, 3, 0] > 0.99
     with pytest.warns(UserWarning, match="hard labels"):
-        dense_crf(probabilities > 0.5, np.zeros((6, 6)))
+        dense_crf(np.tile([0, 1], (6, 6, 1)), np.zeros((6, 6)))
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,8 @@ class Backend(ABC):
     accurate_dimensions: ClassVar[float] = np.inf
     # Whether a product takes O(n²) time anyway, so that callers may as well use dense algebra.
     is_quadratic: ClassVar[bool] = False
+    # Whether its matrices are positive semi-definite, but for its own error. A graph's are not.
+    is_semidefinite: ClassVar[bool] = True
 
     @abstractmethod
     def filter(self, points: PointCloud) -> Filter:
@@ -107,6 +109,10 @@ class Backend(ABC):
         A new point's sums do not depend on the other new points. They are 0 for a point with
         NaN, one far from all of `points`, and one whose group is negative or not among them.
         """
+
+    def nominal_diagonal(self, points: PointCloud) -> Floats | float:
+        """Return the weight that each point is meant to have on itself, without a filter."""
+        return 1.0
 
     def for_search(self, n_dimensions: int) -> "Backend":
         """Return the quickest back end that is good enough to choose bandwidths by."""

@@ -8,6 +8,7 @@ from scipy.sparse.linalg import LinearOperator
 from sklearn.utils import check_array
 
 from ffccrf._filters.interface import Filter, NonFinitePointsError, PointCloud
+from ffccrf._support.masks import refuse_masked
 from ffccrf._support.types import Floats
 
 
@@ -15,6 +16,7 @@ def as_cloud(points: ArrayLike | PointCloud) -> PointCloud:
     """Return an (n, d) array-like as views of its columns."""
     if isinstance(points, PointCloud):
         return points
+    refuse_masked(points, "points", "Drop those rows, as with np.ma.compress_rows(points).")
     if np.ndim(points) != 2:
         raise ValueError(
             f"points must have shape (n_points, n_dimensions), not {np.shape(points)}. "
@@ -42,6 +44,10 @@ def non_finite_error() -> NonFinitePointsError:
     return NonFinitePointsError("points contain NaN or infinity. Drop or impute those rows.")
 
 
+def _refuse_masked_values(values: object) -> None:
+    refuse_masked(values, "values", "To leave them out of the sums, pass values.filled(0).")
+
+
 class SymmetricOperator(LinearOperator):
     """A filter as users meet it: a real symmetric matrix that checks what it is given."""
 
@@ -65,7 +71,12 @@ class SymmetricOperator(LinearOperator):
             return super().dot(x)
         return self._matmat(x)
 
+    def __rmul__(self, x: Any) -> Any:
+        _refuse_masked_values(x)  # SciPy drops the mask on the way from ``x @ self``
+        return super().__rmul__(x)
+
     def _matmat(self, values: ArrayLike) -> NDArray[Any]:
+        _refuse_masked_values(values)
         values = np.asarray(values)
         n_points = self.shape[0]
         if values.ndim not in (1, 2) or len(values) != n_points:

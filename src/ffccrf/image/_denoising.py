@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_scalar, gen_batches
 from sklearn.utils.extmath import svd_flip
 
+from ffccrf._support.masks import refuse_masked
 from ffccrf._support.types import Floats
 from ffccrf.image._nl_means import nl_means_change
 
@@ -63,11 +64,10 @@ def nl_means(
     True
     """
     grey = _check_image(image)
-    _check_positive(sigma, "sigma")
-    h = 0.6 * sigma if h is None else h
-    _check_odd(patch_size, "patch_size")
-    _check_odd(search_size, "search_size")
-    _check_positive(h, "h")
+    sigma = _check_positive(sigma, "sigma")
+    h = _check_positive(0.6 * sigma if h is None else h, "h")
+    patch_size = _check_odd(patch_size, "patch_size")
+    search_size = _check_odd(search_size, "search_size")
 
     # In this unit, a match's weight halves with each 1 of summed squared difference.
     unit = h * patch_size * np.sqrt(np.log(2))
@@ -107,7 +107,7 @@ def patch_features(image: ArrayLike, patch_size: int = 3, n_components: int = 6)
     (64, 6)
     """
     grey = _check_image(image)
-    _check_odd(patch_size, "patch_size")
+    patch_size = _check_odd(patch_size, "patch_size")
     n_values = patch_size**2
     check_scalar(n_components, "n_components", Integral, min_val=1, max_val=n_values)
 
@@ -133,6 +133,7 @@ def patch_features(image: ArrayLike, patch_size: int = 3, n_components: int = 6)
 
 
 def _check_image(image: ArrayLike) -> Floats:
+    refuse_masked(image, "image", "Fill them, as with image.filled(image.mean()).")
     shape = np.shape(image)
     if len(shape) != 2 or 0 in shape:
         raise ValueError(
@@ -142,11 +143,13 @@ def _check_image(image: ArrayLike) -> Floats:
     return check_array(image, dtype=np.float64, input_name="image")
 
 
-def _check_odd(size: int, name: str) -> None:
+def _check_odd(size: int, name: str) -> int:
     if not isinstance(size, Integral) or size < 1 or size % 2 == 0:
         raise ValueError(f"{name} must be a positive odd integer, got {size!r}.")
+    return int(size)  # a NumPy integer would overflow in its own narrow type
 
 
-def _check_positive(value: float, name: str) -> None:
+def _check_positive(value: float, name: str) -> float:
     if not isinstance(value, Real) or not 0 < value < np.inf:
         raise ValueError(f"{name} must be a positive, finite number, got {value!r}.")
+    return float(value)

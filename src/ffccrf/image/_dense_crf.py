@@ -1,6 +1,6 @@
 """Refine a segmentation by mean field in a fully connected CRF."""
 
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -92,8 +92,8 @@ optional
     if not isinstance(backend, str) or backend not in BACKENDS:
         raise ValueError(f"backend must be one of {list(BACKENDS)}, got {backend!r}.")
     weights = (
-        _check_weight(smoothness_weight, "smoothness_weight"),
-        _check_weight(appearance_weight, "appearance_weight"),
+        _kernels.check_weight(smoothness_weight, "smoothness_weight"),
+        _kernels.check_weight(appearance_weight, "appearance_weight"),
     )
     scores = _real_array(probabilities, "probabilities", "Fill such pixels with zeros.")
     colors = _read_colors(image, scores.shape)
@@ -111,15 +111,7 @@ optional
 
 
 def _term(cloud: PointCloud, backend: Backend, weight: float, table: Floats | None) -> PairwiseTerm:
-    n_dimensions = len(cloud.columns)
-    if n_dimensions > backend.accurate_dimensions:
-        problem = (
-            f"The image's axes and channels make {n_dimensions} dimensions, and {backend.title} "
-            f"is accurate in at most {backend.accurate_dimensions}. Reduce the channels with PCA."
-        )
-        if n_dimensions > backend.max_dimensions:
-            raise ValueError(problem)
-        warn_user(problem)
+    _kernels.check_dimensions(len(cloud.columns), backend)
     edges = edges_among(Geometry(cloud, backend, normalize=True))
     assert edges is not None
     return PairwiseTerm(edges, weight, table, keep_self=True)
@@ -185,9 +177,3 @@ def _real_array(given: ArrayLike, name: str, remedy_for_mask: str) -> NDArray[An
             f"shape {array.shape}."
         )
     return array
-
-
-def _check_weight(weight: float, name: str) -> float:
-    if not isinstance(weight, Real) or not 0 <= weight < np.inf:
-        raise ValueError(f"{name} must be a finite number of at least 0, got {weight!r}.")
-    return float(weight)

@@ -3,12 +3,13 @@
 The smoothness kernel compares positions, and the appearance kernel positions and colours.
 """
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ffccrf._filters import PointCloud
+from ffccrf._filters import Backend, PointCloud
 from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Floats
 
@@ -74,3 +75,20 @@ def positive_numbers(given: ArrayLike, count: int, name: str) -> Floats:
             f"{name} must be a positive, finite number or {count} of them, got {given!r}."
         )
     return np.full(count, numbers, np.float64)
+
+
+def check_weight(weight: float, name: str) -> float:
+    if not isinstance(weight, Real) or not 0 <= weight < np.inf:
+        raise ValueError(f"{name} must be a finite number of at least 0, got {weight!r}.")
+    return float(weight)
+
+
+def check_dimensions(n_dimensions: int, backend: Backend) -> None:
+    if n_dimensions > backend.accurate_dimensions:
+        problem = (
+            f"The image's axes and channels make {n_dimensions} dimensions, and {backend.title} "
+            f"is accurate in at most {backend.accurate_dimensions}. Reduce the channels with PCA."
+        )
+        if n_dimensions > backend.max_dimensions:
+            raise ValueError(problem)
+        warn_user(problem)

@@ -1,6 +1,9 @@
 """Share the tiles of non-local means among threads."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
+from libcpp cimport bool
+from libcpp.atomic cimport atomic
 
 import numpy as np
 
@@ -13,6 +16,8 @@ cdef extern from "_nl_means_tile.hpp" namespace "ffccrf::nl_means" nogil:
     cdef struct Settings:
         Py_ssize_t patch_size, search_radius, stride, plane_size
         float allowance
+        bool (*is_interrupted)(void* watch) noexcept nogil
+        void* watch
 
     void denoise_tile(
         Settings settings,
@@ -30,6 +35,49 @@ cdef extern from "_nl_means_tile.hpp" namespace "ffccrf::nl_means" nogil:
 cdef enum:
     MAX_TILE_HEIGHT = 64
     MAX_TILE_WIDTH = 256
+    # Some tens of milliseconds of work: taking the GIL may mean a wait for another Python thread.
+    TERMS_PER_SIGNAL_CHECK = 1 << 27
+
+
+cdef class SignalWatch:
+    """Runs Python's signal handlers on the calling thread, and tells all threads if one raised."""
+
+    cdef Py_ssize_t terms_per_offset, unchecked_terms
+    cdef atomic[bool] raised
+    cdef object error
+
+    def __cinit__(self, Py_ssize_t terms_per_offset):
+        self.terms_per_offset = terms_per_offset
+        self.raised.store(False)
+
+    cdef bool count_offset(self) noexcept nogil:
+        self.unchecked_terms += self.terms_per_offset
+        if self.unchecked_terms >= TERMS_PER_SIGNAL_CHECK:
+            self.check()
+        return self.raised.load()
+
+    cdef void check(self) noexcept with gil:
+        self.unchecked_terms = 0
+        try:
+            PyErr_CheckSignals()
+        except BaseException as error:
+            self.error = error
+            self.raised.store(True)
+
+
+cdef bool has_raised(void* watch) noexcept nogil:
+    return (<SignalWatch>watch).raised.load()
+
+
+cdef bool check_signals(void* watch) noexcept nogil:
+    return (<SignalWatch>watch).count_offset()
+
+
+cdef inline Settings for_thread(Settings settings, int thread) noexcept nogil:
+    settings.is_interrupted = has_raised
+    if thread == 0:
+        settings.is_interrupted = check_signals
+    return settings
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept:
@@ -63,11 +111,18 @@ def nl_means_change(
 
     cdef float[:, ::1] work = np.empty((n_threads, N_PLANES * settings.plane_size), np.float32)
     cdef float[:, ::1] change = np.empty((height, width), np.float32)
-    for tile in prange(n_down * n_across, nogil=True, num_threads=n_threads, schedule="dynamic"):
+    watch = SignalWatch(settings.plane_size * patch_size)
+    settings.watch = <void*>watch
+    # Tiles go in turn, so that the thread that sees signals has as many as any other.
+    for tile in prange(
+        n_down * n_across, nogil=True, num_threads=n_threads, schedule="static", chunksize=1
+    ):
+        if has_raised(settings.watch):
+            continue
         top = tile // n_across * tile_height
         left = tile % n_across * tile_width
         denoise_tile(
-            settings,
+            for_thread(settings, threadid()),
             &padded[top, left],
             padded.shape[1],
             min(tile_height, height - top),
@@ -76,4 +131,6 @@ def nl_means_change(
             &change[top, left],
             width,
         )
+    if watch.error is not None:
+        raise watch.error
     return np.asarray(change)

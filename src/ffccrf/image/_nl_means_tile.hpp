@@ -28,6 +28,9 @@ struct Settings {
     Index stride;      // of a tile with its margin
     Index plane_size;  // of each of the N_PLANES work arrays
     float allowance;   // the squared distance between patches that noise alone explains
+    // Asked before each offset, as one tile of a wide search can take minutes.
+    bool (*is_interrupted)(void* watch);
+    void* watch;
 };
 
 template <class To, class From>
@@ -131,6 +134,7 @@ FFCCRF_INLINE void filter_tile(const Settings s, const float* source, Index sour
     const auto for_half_the_offsets = [&](auto use_weights) FFCCRF_LAMBDA {
         for (Index dy = 0; dy <= s.search_radius; ++dy)
             for (Index dx = dy ? -s.search_radius : 1; dx <= s.search_radius; ++dx) {
+                if (s.is_interrupted(s.watch)) return;
                 const Index offset = dy * s.stride + dx;
                 weigh(s, pixel, offset, first_patch - offset, end, column, weight);
                 use_weights(offset);
