@@ -73,12 +73,6 @@ def test_forms_of_a_mixed_table(form, mixed):
     assert_allclose(answer(FFCCRFRegressor(cv=2, random_state=0), FORMS[form](X), y), expected)
 
 
-def test_an_unseen_category_counts_as_a_gap(mixed):
-    X, y, _ = mixed
-    model = FFCCRFRegressor(cv=2, random_state=0).fit(X, y)
-    assert_allclose(model.predict(X.assign(colour="mauve")), model.predict(X.assign(colour=None)))
-
-
 LABELS = {
     "text": lambda g: f"day {-g}",
     "float": lambda g: g / 7 - 1,

@@ -1,6 +1,7 @@
 """The first stages of any ``fit``: the table with its groups, the given kernels, and the folds."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,12 @@ from ffccrf._kernels.checks import resolve_kernel
 from ffccrf._kernels.coordinates import Coordinates
 from ffccrf._kernels.gaussian_kernel import learns_bandwidth
 from ffccrf._support.types import Floats, Fold, Indices
-from ffccrf._table.folds import make_folds
-from ffccrf._table.repeats import first_copies
+from ffccrf._table.folds import keep_together, make_folds, shuffles_rows
+from ffccrf._table.repeats import find_repeats
 from ffccrf._table.schema import Schema
 from ffccrf._table.table import Table
+from ffccrf._table.targets import read_fold_groups
+from ffccrf._table.text import warn_of_text
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,11 @@ class TrainingTable:
     schema: Schema
     groups: Indices | None
     seed: int
-    # What ``fit`` was given beside X and y: labels for the folds, and y's measurement errors.
-    fold_groups: Any = None
+    # What ``fit`` was given beside X and y: groups for the folds, and y's measurement errors.
+    fold_groups: Indices | None = None
     y_std: Floats | None = None
+    # The groups as they were given, whose order a splitter may go by.
+    fold_labels: NDArray[Any] | None = None
 
 
 class Splits(NamedTuple):
@@ -37,6 +42,10 @@ class Splits(NamedTuple):
     # One of each set of repeated rows. Copies predict each other perfectly, which would shrink
     # every bandwidth to nothing.
     distinct: Indices | slice
+    # Whether the folds are plain shuffled rows, so that leave-one-out may stand in for them.
+    shuffled: bool = False
+    # Each row's set, if the folds keep sets together: groups, copies, or the visits to a site.
+    sets: Indices | None = None
 
 
 def read_training_table(
@@ -46,10 +55,13 @@ def read_training_table(
     fold_groups: Any = None,
     y_std: Floats | None = None,
 ) -> TrainingTable:
-    schema, groups = Schema.of(table, options.group_column)
-    return TrainingTable(
-        table, y, schema, groups, seed_of(options.random_state), fold_groups, y_std
-    )
+    is_encoded = options.estimators is None
+    schema, groups = Schema.of(table, options.group_column, options.coordinates, is_encoded)
+    if is_encoded or searches(options):
+        warn_of_text(table, schema.group_position, is_encoded)
+    labels, codes = (None, None) if fold_groups is None else read_fold_groups(fold_groups, table)
+    seed = seed_of(options.random_state)
+    return TrainingTable(table, y, schema, groups, seed, codes, y_std, labels)
 
 
 def check_given_kernels(options: Options, data: TrainingTable, base_names: list[str]) -> KernelSet:
@@ -74,18 +86,48 @@ def split_rows(
     )
     needs_folds = holds_out or searches(options) or not only_reads
     learns = any(learns_bandwidth(kernel) for _, kernel in given.named)
-    copies = first_copies(data.table, data.y) if needs_folds or learns else None
+    if not (needs_folds or learns):
+        return Splits([], slice(None))
+    cv, repeats, given_sets = (
+        options.cv,
+        find_repeats(data.table, data.y),
+        _given_sets(options, data),
+    )
+    found_sets = None if repeats is None else repeats.sets
+    sets = found_sets if given_sets is None else given_sets
     folds = []
     if needs_folds:
-        position = data.schema.group_position
         folds = make_folds(
-            options.cv,
+            cv,
             data.table,
             data.y,
-            position,
+            data.schema.group_position,
             data.groups,
             data.seed,
-            copies,
+            sets,
+            fold_groups=data.fold_labels,
             stratify=stratify,
         )
-    return Splits(folds, slice(None) if copies is None else np.unique(copies))
+    if not isinstance(cv, Integral):
+        candidates = (data.fold_groups, data.groups, found_sets) if folds else ()
+        sets = next((s for s in candidates if s is not None and keep_together(folds, s)), None)
+    # Visits do inform each other where the folds part them, or hold out whole graphs.
+    parts_visits = sets is None or sets is data.groups
+    thins = repeats is not None and (repeats.are_copies or not parts_visits)
+    distinct = repeats.first_rows if repeats is not None and thins else slice(None)
+    if not folds:
+        return Splits([], distinct)
+    shuffled = sets is None and (isinstance(cv, Integral) or shuffles_rows(cv))
+    return Splits(folds, distinct, shuffled, sets)
+
+
+def _given_sets(options: Options, data: TrainingTable) -> Indices | None:
+    """Return the user's groups, if an integer `cv` can split by them."""
+    # With metadata routing, these may be the few that an outer splitter has left. Each fold must
+    # still leave the two rows that a model needs at the least.
+    groups = data.fold_groups
+    if groups is not None and len(groups) - np.bincount(groups).max() >= 2:
+        return groups
+    groups = data.groups
+    has_enough = groups is not None and isinstance(options.cv, Integral)
+    return groups if has_enough and np.max(groups) + 1 >= options.cv else None

@@ -41,6 +41,12 @@ class Coordinates:
         positions = (j for j in range(self.table.n_columns) if j != self.group_position)
         return [self.table.name(j) for j in positions if self.table.kind(j) in kinds]
 
+    def searchable(self) -> list[Column]:
+        """Return the columns that a search may use: numbers, times, and a geometry's x and y."""
+        table = self.table
+        positions = table.features(without=self.group_position)
+        return [table.name(j) for j in positions if table.kind(j) in ("number", "time")]
+
     def get(self, column: Column, user: str = "A kernel") -> Floats:
         if isinstance(column, str) and column in self.predictions:
             return self.predictions[column]
@@ -57,6 +63,8 @@ class Coordinates:
         for name, kernel in kernels:
             user = f"Kernel {name!r}"
             values.update({column: self.get(column, user) for column in used_columns(kernel)})
+            if not isinstance(kernel, GaussianKernel):
+                continue  # a graph's column has no units
             for column in kernel.latlon or ():
                 if self.is_time(column):
                     raise ValueError(f"{user} needs degrees, but column {column!r} holds dates.")

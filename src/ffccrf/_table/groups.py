@@ -12,7 +12,7 @@ def read_groups(
     table: Table, position: int, known: dict[Hashable, int]
 ) -> tuple[Indices, dict[Hashable, int]]:
     """Code the group labels; return the codes and those of the labels that are not `known`."""
-    codes, labels = table.factorize(position)
+    codes, labels = table.factorize(position, "group_column")
     if codes.min() < 0:
         raise ValueError(
             f"group_column {table.name(position)!r} has missing values. Give those rows a label: "

@@ -2,12 +2,15 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Column, Indices
 from ffccrf._table.groups import read_groups
-from ffccrf._table.positions import Positions
+from ffccrf._table.positions import Positions, read_positions
+from ffccrf._table.profile import Profile
 from ffccrf._table.table import Table
+from ffccrf._table.type_checks import check_types
 
 
 @dataclass(frozen=True)
@@ -16,17 +19,33 @@ class Schema(Stored):
     group_codes: dict[Hashable, int]
     # From `coordinates` or a geometry; None if the user gave neither.
     positions: Positions | None = None
+    # None in models of format 1.
+    profile: Profile | None = None
 
     @classmethod
-    def of(cls, table: Table, group_column: Column | None) -> tuple["Schema", Indices | None]:
-        """Return the training table's schema, and its rows' groups."""
-        if group_column is None:
-            return cls(None, {}), None
-        position = table.position(group_column, "group_column")
-        groups, codes = read_groups(table, position, {})
-        return cls(position, codes), groups
+    def of(
+        cls,
+        table: Table,
+        group_column: Column | None,
+        coordinates: Any = None,
+        is_encoded: bool = False,
+    ) -> tuple["Schema", Indices | None]:
+        """Return the training table's schema, and its rows' groups.
+
+        It `is_encoded` if the default base models read it, and not the user's own.
+        """
+        position, groups = None, None
+        codes: dict[Hashable, int] = {}
+        if group_column is not None:
+            position = table.position(group_column, "group_column")
+            groups, codes = read_groups(table, position, {})
+        positions = read_positions(table, coordinates, position)
+        return cls(position, codes, positions, Profile.of(table, position, is_encoded)), groups
 
     def groups(self, table: Table) -> Indices | None:
+        """Check that a new table's columns hold what they did in ``fit``; return its groups."""
+        if self.profile is not None:
+            check_types(table, self.profile, self.group_position)
         if self.group_position is None:
             return None
         return read_groups(table, self.group_position, self.group_codes)[0]

@@ -3,19 +3,43 @@
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 
-from ffccrf._support.types import Floats
-from ffccrf._table.columns import unmasked
+from ffccrf._support.messages import warn_user
+from ffccrf._support.types import Floats, Indices
+from ffccrf._table.columns import parse_array, unmasked
 from ffccrf._table.table import Table
+
+
+def aligned(values: Any, table: Table, name: str) -> Any:
+    """Return `values` with any mask as gaps; warn if their pandas index disagrees with X's.
+
+    Rows are matched by position all the same: ``Series(array)`` beside a shuffled frame has the
+    same labels in another order, and is right as it stands.
+    """
+    own, other = table.index, getattr(values, "index", None)
+    comparable = own is not None and hasattr(other, "equals") and len(other) == len(own)
+    if comparable and not own.equals(other) and _labels_disagree(own, other):
+        warn_user(
+            f"The index of {name} disagrees with that of X, and rows are matched by position. "
+            f"Pass {name}.loc[X.index] to match them by label, or {name}.to_numpy() if the order "
+            "is right."
+        )
+    return unmasked(values)
+
+
+def _labels_disagree(own: Any, other: Any) -> bool:
+    shared = own.to_flat_index().isin(other.to_flat_index())
+    # An index that merely counts the rows shares some labels with any other, by chance.
+    counts = any(np.array_equal(index, np.arange(len(own))) for index in (own, other))
+    return bool(shared.all() if counts else shared.any())
 
 
 def read_target(y: Any, table: Table, name: Literal["y", "y_known"]) -> Floats:
     """Return `y`, which must be complete, or `y_known`, which has NaN where it is unknown."""
     n_rows = table.n_rows
-    values = check_array(
-        unmasked(y), dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name=name
-    )
+    values = _numbers(aligned(y, table, name), name)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"{name} has shape {values.shape}, but X has {n_rows} rows. Pass one value a row"
@@ -38,7 +62,7 @@ def read_errors(y_std: Any, table: Table) -> Floats | None:
     """Return each label's measurement error, or None if there is none."""
     if y_std is None:
         return None
-    values = np.asarray(unmasked(y_std), dtype=np.float64)
+    values = _numbers(aligned(y_std, table, "y_std"), "y_std")
     if values.shape not in ((), (table.n_rows,), (table.n_rows, 1)):
         raise ValueError(
             f"y_std has shape {values.shape}, but X has {table.n_rows} rows. Pass one value a row."
@@ -49,3 +73,43 @@ def read_errors(y_std: Any, table: Table) -> Floats | None:
             "the units of y, with 0 for an exact label."
         )
     return np.broadcast_to(values.ravel(), table.n_rows).copy() if values.any() else None
+
+
+def read_fold_groups(groups: Any, table: Table) -> tuple[NDArray[Any], Indices]:
+    """Return the `groups` of ``fit`` as labels, which a splitter may sort, and as codes."""
+    labels = np.asarray(aligned(groups, table, "groups"))
+    if labels.shape not in ((table.n_rows,), (table.n_rows, 1)):
+        raise ValueError(
+            f"groups has shape {labels.shape}, but X has {table.n_rows} rows. Pass one label a "
+            "row, such as X['station']."
+        )
+    codes = Table(labels.reshape(-1, 1), ["groups"]).factorize(0, "fit")[0]
+    if codes.min() < 0:
+        raise ValueError(
+            "groups has missing values. Give those rows a label: a shared one keeps them in one "
+            "fold, and one each lets them part."
+        )
+    return labels.ravel(), codes
+
+
+def _numbers(values: Any, name: str) -> Floats:
+    try:
+        return check_array(
+            values,
+            dtype=np.float64,
+            ensure_2d=False,
+            allow_nd=True,
+            ensure_all_finite=False,
+            ensure_min_samples=0,
+            input_name=name,
+        )
+    except (TypeError, ValueError) as error:
+        cells = np.asarray(values, dtype=object)
+        parsed = parse_array(cells.ravel())
+        if parsed.kind == "number" and parsed.values is not None and "Complex" not in str(error):
+            return parsed.values.reshape(cells.shape)  # objects, with pandas' NA in the gaps
+        remedy = "; to predict classes, use FFCCRFClassifier" if name == "y" else ""
+        raise ValueError(
+            f"{name} must hold numbers, not text or other objects ({str(error).splitlines()[0]}). "
+            f"Convert it, as with pandas.to_numeric({name}, errors='coerce'){remedy}."
+        ) from None
