@@ -23,7 +23,7 @@ def maximize(
     weights = start
     value, gradient = objective.value_and_gradient(weights)
     for _ in range(50):
-        step = _step(objective.curvature(weights), gradient, weights - lowest)
+        step = bounded_step(objective.curvature(weights), gradient, weights - lowest)
         promise = gradient @ step
         if promise < tol:
             break
@@ -38,7 +38,8 @@ def maximize(
     return weights, value
 
 
-def _step(curvature: Floats, gradient: Floats, room: Floats) -> Floats:
+def bounded_step(curvature: Floats, gradient: Floats, room: Floats) -> Floats:
+    """Return the Newton step that lowers no weight by more than its `room`."""
     unit = np.sqrt(np.diag(curvature))
     unit[unit == 0] = 1.0
     root = np.linalg.cholesky(curvature / np.outer(unit, unit) + 1e-9 * np.eye(len(unit)))
