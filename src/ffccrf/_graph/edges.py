@@ -92,7 +92,7 @@ def edges_among(geometry: Geometry, outside_mass: Floats | None = None) -> Edges
 
 def normalizers(sums: Floats) -> Floats:
     """Turn kernel sums s, in place, into the factors ``1 / √s`` of each edge's two ends."""
-    np.sqrt(sums, out=sums)
+    np.sqrt(np.maximum(sums, 0, out=sums), out=sums)
     return np.divide(1, sums, out=sums, where=sums > 0)
 
 

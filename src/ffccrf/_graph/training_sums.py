@@ -49,7 +49,7 @@ class _GeometrySums:
 
     def __init__(self, geometry: Geometry, targets: dict[bool, Floats]) -> None:
         complete = complete_rows(geometry.points)
-        self._normalize = geometry.normalize
+        self._backend, self._normalize = geometry.backend, geometry.normalize
         self._shapes = {kind: values.shape[1:] for kind, values in targets.items()}
         self._evaluate = None
         if not complete.any():
@@ -79,7 +79,9 @@ class _GeometrySums:
         mass = sums[0]
         # A new row's sum counts the labelled rows and itself. Were other new rows counted too,
         # a large batch would drown the labels.
-        weighed = sums[1:] * normalizers(mass + 1) if self._normalize else sums
+        weighed = sums
+        if self._normalize:
+            weighed = sums[1:] * normalizers(mass + self._backend.nominal_diagonal(points))
         totals = np.split(weighed[1:], len(self._shapes))
         return {
             kind: LabelSums(mass, weighed[0], total.T.reshape(len(mass), *shape))

@@ -10,6 +10,7 @@ from ffccrf._filters.bandwidths import bandwidth_for, spreads_of
 from ffccrf._kernels.coordinates import Coordinates
 from ffccrf._kernels.gaussian_kernel import (
     GaussianKernel,
+    Kernel,
     is_duration,
     kernel_axes,
     learns_bandwidth,
@@ -17,6 +18,7 @@ from ffccrf._kernels.gaussian_kernel import (
     n_bandwidths,
     numeric_bandwidths,
 )
+from ffccrf._kernels.graph_kernel import GraphKernel, check_nodes, checked_adjacency
 from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Column, Floats, Indices
 
@@ -26,18 +28,20 @@ _LONELY_DEGREE = 0.01
 _CROWDED_SPREAD = 0.05
 
 
-def resolve_kernel(
-    name: str, given: GaussianKernel, coordinates: Coordinates, backend: Backend
-) -> GaussianKernel:
+def resolve_kernel(name: str, given: Kernel, coordinates: Coordinates, backend: Backend) -> Kernel:
     """Return a checked copy of a kernel, with its columns spelled out."""
     user = f"Kernel {name!r}"
-    if not isinstance(given, GaussianKernel):
-        raise ValueError(f"{user} is {given!r}. Pass a GaussianKernel.")
+    if not isinstance(given, Kernel):
+        raise ValueError(f"{user} is {given!r}. Pass a GaussianKernel or a GraphKernel.")
     kernel = clone(given)
     if kernel.on not in ("outputs", "residuals"):
         raise ValueError(f"{user} has on={kernel.on!r}. Use 'outputs' or 'residuals'.")
     if not isinstance(kernel.normalize, bool | np.bool_):
         raise ValueError(f"{user} has normalize={kernel.normalize!r}. Use True or False.")
+    if isinstance(kernel, GraphKernel):
+        kernel.adjacency = checked_adjacency(user, kernel.adjacency)
+        check_nodes(user, kernel, coordinates.get(kernel.column, user))
+        return kernel
     if kernel.latlon is not None:
         if np.shape(kernel.latlon) != (2,):
             raise ValueError(f"{user} has latlon={kernel.latlon!r}. Give (latitude, longitude).")
@@ -59,14 +63,14 @@ def resolve_kernel(
 
 def warn_of_bandwidth(
     name: str,
-    kernel: GaussianKernel,
+    kernel: Kernel,
     mean_degree: float,
     coordinates: Coordinates,
     values: dict[Column, Floats],
     groups: Indices | None,
 ) -> None:
     """Warn if a given bandwidth links almost no rows, or all of them alike."""
-    if kernel.precision is not None or learns_bandwidth(kernel):
+    if isinstance(kernel, GraphKernel) or kernel.precision is not None or learns_bandwidth(kernel):
         return
     axes = kernel_axes(kernel, values)
     spreads = spreads_of(axes)

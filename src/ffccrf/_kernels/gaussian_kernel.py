@@ -1,4 +1,4 @@
-"""GaussianKernel, and how it turns columns into points."""
+"""GaussianKernel, and how kernels turn columns into points."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from ffccrf._filters import PointCloud
 from ffccrf._filters.bandwidths import scaled_points
+from ffccrf._kernels.graph_kernel import GraphKernel
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Axis, Column, Floats, Indices
 
@@ -81,7 +82,12 @@ class GaussianKernel(Stored, BaseEstimator):
         )
 
 
-def used_columns(kernel: GaussianKernel) -> list[Column]:
+Kernel = GaussianKernel | GraphKernel
+
+
+def used_columns(kernel: Kernel) -> list[Column]:
+    if isinstance(kernel, GraphKernel):
+        return [kernel.column]
     return [*(kernel.latlon or ()), *(kernel.columns or ())]
 
 
@@ -89,7 +95,9 @@ def n_bandwidths(kernel: GaussianKernel) -> int:
     return (kernel.latlon is not None) + len(kernel.columns or ())
 
 
-def learns_bandwidth(kernel: GaussianKernel) -> bool:
+def learns_bandwidth(kernel: Kernel) -> bool:
+    if isinstance(kernel, GraphKernel):
+        return False
     return kernel.precision is None and isinstance(kernel.bandwidth, str)
 
 
@@ -110,8 +118,12 @@ def numeric_bandwidths(kernel: GaussianKernel) -> Floats:
     return np.array([np.timedelta64(b) / second if is_duration(b) else b for b in given], float)
 
 
-def geometry_of(kernel: GaussianKernel) -> tuple[Any, ...]:
+def geometry_of(kernel: Kernel) -> tuple[Any, ...]:
     """Return a value that is equal for kernels with the same matrix."""
+    if isinstance(kernel, GraphKernel):
+        graph = kernel.adjacency
+        parts = (part.tobytes() for part in (graph.indptr, graph.indices, graph.data))
+        return kernel.column, *parts, kernel.normalize
     shape = numeric_bandwidths(kernel) if kernel.precision is None else kernel.precision
     return kernel.latlon, kernel.columns, np.asarray(shape).tolist(), kernel.normalize
 
@@ -127,9 +139,11 @@ def kernel_axes(kernel: GaussianKernel, values: Mapping[Column, Floats]) -> list
 
 
 def kernel_points(
-    kernel: GaussianKernel, values: Mapping[Column, Floats], groups: Indices | None
+    kernel: Kernel, values: Mapping[Column, Floats], groups: Indices | None
 ) -> PointCloud:
-    """Return points whose distances are in the kernel's bandwidths."""
+    """Return points whose distances are in the kernel's bandwidths, or a graph's nodes."""
+    if isinstance(kernel, GraphKernel):
+        return PointCloud((values[kernel.column],), (1.0,), groups)
     axes = kernel_axes(kernel, values)
     if kernel.precision is None:
         return scaled_points(axes, numeric_bandwidths(kernel), groups)
