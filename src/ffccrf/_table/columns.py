@@ -21,6 +21,9 @@ NUMBERS, TEXT, GEOMETRIES = "numbers", "text", "geometries"
 DATES, ZONED_DATES, PERIODS = "dates", "dates with a time zone", "periods"
 DURATIONS, TIMES_OF_DAY = "durations", "times of day"
 
+# Up to this many rows, a dictionary finds the distinct values sooner than a frame's own methods.
+_SHORT = 100
+
 
 class Parsed(NamedTuple):
     """`cells` is None if they are of several types or of none. Times are in seconds."""
@@ -70,15 +73,20 @@ def parse_pandas(series: Any) -> Parsed:
         return parse_array(series.to_numpy(np.float64, na_value=np.nan))
     if dtype.kind in "mM":
         return parse_series(nw.from_native(series, series_only=True))
+    is_categorical = dtype.name == "category"
+    if len(series) <= _SHORT:
+        return _parse_objects(series.tolist(), is_categorical)
     try:
         codes, levels = series.factorize()
     except (TypeError, NotImplementedError):
         return _parse_objects(series.tolist())
-    return _parse_labels((codes, levels.tolist()), is_categorical=dtype.name == "category")
+    return _parse_labels((codes, levels.tolist()), is_categorical)
 
 
 def parse_series(series: Any) -> Parsed:
     dtype = series.dtype
+    if dtype == nw.String:
+        return _parse_text(series, is_categorical=False)
     if dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)):
         return parse_array(series.to_numpy())
     if dtype.is_numeric() or dtype == nw.Boolean:
@@ -91,15 +99,17 @@ def parse_series(series: Any) -> Parsed:
         cells = DURATIONS if dtype == nw.Duration else ZONED_DATES if zoned else DATES
         return Parsed("time", cells, seconds)
     is_categorical = dtype in (nw.Categorical, nw.Enum)
-    if dtype == nw.String or (is_categorical and series.implementation.is_polars()):
-        return _parse_labels(_factorize_text(series.cast(nw.String)), is_categorical)
+    if is_categorical and series.implementation.is_polars():
+        return _parse_text(series.cast(nw.String), is_categorical)
     return _parse_objects(series.to_list(), is_categorical)
 
 
 def factorize_objects(objects: Iterable[Any]) -> Labels:
     seen: dict[Hashable, int] = {}
     codes = np.array([seen.setdefault(value, len(seen)) for value in objects], dtype=np.intp)
-    present = np.array([not _is_gap(value) for value in seen])
+    present = [not _is_gap(value) for value in seen]
+    if all(present):
+        return codes, list(seen)
     levels = [value for value, keep in zip(seen, present, strict=True) if keep]
     return np.where(present, np.cumsum(present) - 1, -1)[codes], levels
 
@@ -110,12 +120,12 @@ def _is_gap(value: Any) -> bool:
     return value is None or not (isinstance(same, bool | np.bool_) and same)
 
 
-def _factorize_text(series: Any) -> Labels:
+def _parse_text(series: Any, is_categorical: bool) -> Parsed:
+    if len(series) <= _SHORT or series.is_null().all():
+        return _parse_objects(series.to_list(), is_categorical)
     levels = series.drop_nulls().unique(maintain_order=True).to_list()
-    if not levels:
-        return np.full(len(series), -1), levels
     codes = series.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int64)
-    return codes.fill_null(-1).to_numpy(), levels
+    return _parse_labels((codes.fill_null(-1).to_numpy(), levels), is_categorical)
 
 
 def _parse_objects(objects: list[Any], is_categorical: bool = False) -> Parsed:

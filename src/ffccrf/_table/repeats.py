@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from ffccrf._support.types import Indices
 from ffccrf._table.table import Table
 
-# Copies count from this share of the rows. Visits count once they are the rule: where they are
-# the exception, new rows are likely to revisit sites at the same low rate.
-_LEAST_COPIES, _LEAST_REVISITED = 0.01, 0.5
+# Copies count from this share of the rows. Visits count once they are the rule: beside many
+# lone rows they are ties, as of rounded coordinates, and new rows will tie at the same rate.
+_LEAST_COPIES, _LEAST_REVISITED = 0.01, 2 / 3
 # A table has a row number, a key and a time stamp at most. More such columns are measurements.
 _MAX_IDS = 3
 # A column with fewer distinct values is a factor, and fewer sites make no folds worth having.

@@ -51,10 +51,11 @@ class Table:
             data = check_array(unmasked(X), dtype=None, ensure_all_finite=False, input_name="X")
         elif 0 in data.shape:
             raise ValueError(f"X has shape {data.shape}: pass at least one row and one column.")
-        elif names is None and all(isinstance(name, str) for name in data.columns):
-            names = data.columns
         self._data: Any = data
         self._is_frame = isinstance(data, nw.DataFrame)
+        self._labels: list[Any] = data.columns if self._is_frame else []
+        if names is None and all(isinstance(label, str) for label in self._labels):
+            names = self._labels
         self._pandas: Any = None
         if self._is_frame and data.implementation.is_pandas():
             self._pandas = data.to_native()
@@ -129,7 +130,7 @@ class Table:
 
     def is_categorical(self, position: int) -> bool:
         """Whether the column's own type declares it a set of categories."""
-        return self._is_frame and self._data[:, position].dtype in (nw.Categorical, nw.Enum)
+        return self._is_frame and self._column(position).dtype in (nw.Categorical, nw.Enum)
 
     def numbers(self, position: int, user: str) -> Floats:
         """Return a column with NaN for its gaps and times in seconds, as a view where possible."""
@@ -172,7 +173,7 @@ class Table:
         return not (np.isnan(values).all() or (values == values[0]).all())
 
     def raw(self, position: int) -> NDArray[Any]:
-        column = self._data[:, position]
+        column = self._column(position)
         return column.to_numpy() if self._is_frame else column
 
     def factorize(self, position: int, user: str = "The model") -> tuple[Indices, list[Hashable]]:
@@ -187,7 +188,7 @@ class Table:
             exact = values[present]
         elif self._is_frame:
             # Floats would merge large integers, and a column with gaps comes out as floats.
-            exact = self._data[:, position][np.flatnonzero(present)].to_numpy()
+            exact = self._column(position)[np.flatnonzero(present)].to_numpy()
         else:
             exact = self.raw(position)[present]
         if exact.dtype == object and len(exact):
@@ -214,6 +215,11 @@ class Table:
         """For each column that a geometry gives, the geometry's position and the axis."""
         pairs = [(source, axis) for source in sorted(self.geometries) for axis in range(len(AXES))]
         return dict(enumerate(pairs, self.n_columns))
+
+    def _column(self, position: int) -> Any:
+        if self._is_frame:
+            return self._data.get_column(self._labels[position])
+        return self._data[:, position]
 
     def _is_plain(self, position: int) -> bool:
         return position < self.n_columns and self.plain[position]
@@ -255,8 +261,8 @@ class Table:
         elif position in self.geometries:
             self._parsed[position] = Parsed("geometry", GEOMETRIES)
         elif self._pandas is not None:
-            self._parsed[position] = parse_pandas(self._pandas.iloc[:, position])
+            self._parsed[position] = parse_pandas(self._pandas[self._labels[position]])
         else:
             parse = parse_series if self._is_frame else parse_array
-            self._parsed[position] = parse(self._data[:, position])
+            self._parsed[position] = parse(self._column(position))
         return self._parsed[position]

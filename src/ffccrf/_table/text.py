@@ -1,5 +1,7 @@
 """Text that is read as categories, but is not a set of categories."""
 
+import re
+
 from ffccrf._support.messages import warn_user
 from ffccrf._table.table import Table
 
@@ -44,6 +46,9 @@ def _are_too_many(n_levels: int, n_cells: int, is_declared: bool) -> bool:
 
 
 def _is_figure(text: str) -> bool:
-    """Numbers and dates in any notation: mostly digits, and no leading letter as in "A12"."""
-    digits, letters = sum(map(str.isdigit, text)), sum(map(str.isalpha, text))
-    return digits > 0 and digits >= letters and not text.lstrip()[0].isalpha()
+    """Whether text is a number or a date in some notation: "1,5", "$12", "5 March 2024"."""
+    runs = re.findall(r"\d+", text)
+    digits, letters = sum(map(len, runs)), sum(map(str.isalpha, text))
+    has_day_and_year = len(runs) > 1 and digits > 4
+    # A leading letter marks a code, such as "A12".
+    return has_day_and_year or (digits >= max(letters, 1) and not text.lstrip()[0].isalpha())

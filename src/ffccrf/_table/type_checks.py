@@ -3,12 +3,13 @@
 import numpy as np
 
 from ffccrf._support.messages import warn_user
-from ffccrf._table.columns import DATES, NUMBERS, PERIODS, ZONED_DATES
+from ffccrf._table.columns import DATES, DURATIONS, NUMBERS, PERIODS, ZONED_DATES, Kind
 from ffccrf._table.geometry import check_reference_system
 from ffccrf._table.profile import Profile
 from ffccrf._table.table import Table
 
 _CALENDAR = {DATES, ZONED_DATES, PERIODS}
+_BY_SECONDS = {DATES, ZONED_DATES, DURATIONS}
 # A long column, which perhaps no model reads, is judged by about this many rows.
 _PROBED_ROWS = 1000
 
@@ -29,18 +30,21 @@ def check_types(table: Table, profile: Profile, group_position: int | None) -> N
     step = table.n_rows // _PROBED_ROWS
     probe = Table(table.native(slice(None, None, step))) if suspects and step > 1 else table
     for position in suspects:
-        before, now = profile.cells[position], probe.cells(position)
+        before = _contents(profile.kinds[position], profile.cells[position])
+        now = _contents(probe.kind(position), probe.cells(position))
         if before != now and before and now and not _is_empty(table, position):
-            _report(table, profile, position, now, position == group_position)
+            change = f"{table.name(position)!r} holds {now}, but in fit it held {before}."
+            _report(change, {before, now}, position == group_position, profile.encoded is not None)
 
 
-def _report(table: Table, profile: Profile, position: int, now: str, is_group: bool) -> None:
-    before = profile.cells[position]
-    change = f"{table.name(position)!r} holds {now}, but in fit it held {before}."
-    # Labels must be equal to match, while a coordinate is any date's seconds.
-    is_coordinate = not is_group and profile.kinds[position] == "time"
-    if is_coordinate and {before, now} <= _CALENDAR:
-        if ZONED_DATES in (before, now):
+def _contents(kind: Kind, cells: str | None) -> str | None:
+    # Numbers match as categories too, but plain times are compared by their seconds.
+    return f"categories of {cells}" if kind == "text" and cells in _BY_SECONDS else cells
+
+
+def _report(change: str, both: set[str], is_group: bool, is_encoded: bool) -> None:
+    if both <= _CALENDAR and not is_group:
+        if ZONED_DATES in both:
             warn_user(
                 f"Column {change} Dates without a time zone are read as UTC. Give both tables a "
                 "time zone, as with dt.tz_localize, or neither."
@@ -50,7 +54,7 @@ def _report(table: Table, profile: Profile, position: int, now: str, is_group: b
             f"group_column {change} Its groups may not be recognised, and then are not linked to "
             "their training rows. Convert it to the type that it had."
         )
-    elif profile.encoded is not None:
+    elif is_encoded:
         raise ValueError(f"Column {change} Convert it to the type that it had.")
     else:
         warn_user(f"Column {change} Convert it, unless the base models read both alike.")
