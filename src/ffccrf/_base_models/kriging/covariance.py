@@ -17,7 +17,7 @@ class KrigingCovariance(Stored):
     """A sum of Matérn components, a variance that each site keeps, and a nugget.
 
     A point's first `n_space` axes are a line, a plane or a sphere's three. Any further axes, such
-    as time, have a distance of their own. Both are taken after ``(point − origin) @ transform``, and
+    as time, have a distance of their own. Both are of ``(point − origin) @ transform``, and
     a row (variance, space rate, further rate, smooth) of `components` adds
     ``variance · f(space rate · distance in space) · f(further rate · further distance)``, where
     ``f(x)`` is ``(1 + x + x²/3) exp(−x)`` if smooth, and else ``exp(−x)``.

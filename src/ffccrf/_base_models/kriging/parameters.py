@@ -3,6 +3,7 @@
 import numpy as np
 
 from ffccrf._base_models.kriging.covariance import KrigingCovariance
+from ffccrf._base_models.kriging.description import east_north_up
 from ffccrf._base_models.kriging.labels import KrigingLabels
 from ffccrf._base_models.kriging.neighbors import distinct_places
 from ffccrf._support.types import Floats
@@ -104,7 +105,7 @@ def _frame(points: Floats, n_space: int) -> tuple[Floats, Floats]:
     space = slice(n_space)
     if n_space == 3 or spreads[space].max() < SAME_UNIT_RATIO * spreads[space].min():
         radius = _spread(np.hypot.reduce(np.abs(points[:, space] - origin[space]), axis=1))
-        axes = _east_north_up(origin[space]) if n_space == 3 else np.eye(n_space)
+        axes = east_north_up(origin[space]) if n_space == 3 else np.eye(n_space)
         frame[space, space] = axes / radius
     return origin, frame
 
@@ -113,10 +114,3 @@ def _spread(distances: Floats) -> float:
     """A typical distance from the centre, which a few wild ones do not move."""
     apart = distances[distances > 1e-200]
     return float(np.quantile(apart, 0.6)) if len(apart) else 1.0
-
-
-def _east_north_up(place: Floats) -> Floats:
-    lon, lat = np.arctan2(place[1], place[0]), np.arctan2(place[2], np.hypot(*place[:2]))
-    east = np.array([-np.sin(lon), np.cos(lon), 0])
-    up = np.array([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-    return np.column_stack([east, np.cross(up, east), up])

@@ -1,12 +1,38 @@
 """Columns of position and time as the points that kriging measures between."""
 
+from typing import Any
+
 import numpy as np
 
-from ffccrf._support.types import Floats
-from ffccrf._table.positions import Positions
+from ffccrf._support.types import Column, Floats
+from ffccrf._table.positions import Positions, read_positions
+from ffccrf._table.sphere import check_degrees, on_sphere
 from ffccrf._table.table import Table
 
-EARTH_RADIUS_KM = 6371.0088
+USER = "LocalKriging"
+
+
+def choose_positions(table: Table, columns: Any, latlon: Any) -> Positions:
+    """Check LocalKriging's `columns` and `latlon`, and fill in their defaults."""
+    named = None if columns is None else _names(table, columns)
+    if latlon is not None:
+        pair = _names(table, latlon)
+        if len(pair) != 2 or any(_is_time(table, column) for column in pair):
+            raise ValueError(
+                f"latlon={latlon!r} must name two columns of degrees: (latitude, longitude)."
+            )
+        rest = [column for column in named or () if column not in pair]
+        times = tuple(column for column in rest if _is_time(table, column))
+        return Positions((pair[0], pair[1]), tuple(c for c in rest if c not in times), times)
+    if named is None and not table.geometries:
+        named = [table.name(j) for j in table.features() if table.kind(j) != "text"]
+        _names(table, named)
+    positions = read_positions(table, named)
+    if positions is None or not positions.columns:
+        raise ValueError(
+            f"{USER} has no coordinates. Give it numeric or date columns, latlon, or a geometry."
+        )
+    return positions
 
 
 def n_space_axes(positions: Positions) -> int:
@@ -14,12 +40,25 @@ def n_space_axes(positions: Positions) -> int:
     return 3 if positions.latlon is not None else min(max(len(positions.space), 1), 2)
 
 
-def read_points(table: Table, positions: Positions, user: str = "LocalKriging") -> Floats:
+def read_points(table: Table, positions: Positions, user: str = USER) -> Floats:
     """Return a point for each row, with NaN in gaps: kilometres on a sphere, and seconds."""
-    columns = [*(positions.latlon or ()), *positions.space, *positions.time]
-    axes = [table.finite_numbers(table.position(column, user), user) for column in columns]
-    if positions.latlon is not None:
-        lat, lon = np.radians(axes[:2])
-        ring = EARTH_RADIUS_KM * np.cos(lat)
-        axes[:2] = ring * np.cos(lon), ring * np.sin(lon), EARTH_RADIUS_KM * np.sin(lat)
-    return np.column_stack(axes)
+    points = table.matrix([table.position(column, user) for column in positions.columns], user)
+    if positions.latlon is None:
+        return points
+    lat, lon = points.T[:2]
+    check_degrees(user, positions.latlon, lat, lon)
+    return np.column_stack([*on_sphere(lat, lon), points[:, 2:]])
+
+
+def _names(table: Table, columns: Any) -> list[Column]:
+    """Return the table's own names for the distinct columns, which must hold numbers or dates."""
+    listed = np.array(columns, dtype=object, ndmin=1).tolist()
+    positions = list(dict.fromkeys(table.position(column, USER) for column in listed))
+    for position in positions:
+        if position not in table.geometries:
+            table.numbers(position, USER)
+    return [table.name(position) for position in positions]
+
+
+def _is_time(table: Table, column: Column) -> bool:
+    return table.kind(table.position(column, USER)) == "time"

@@ -11,7 +11,7 @@ from ffccrf._base_models.kriging.simulation import draw_field_errors
 from ffccrf._base_models.kriging.solvers import DenseSolver, Kriged, LocalSolver, Merged
 from ffccrf._support.pickling import Stored
 from ffccrf._support.sampling import sample_rows
-from ffccrf._support.types import Floats, Indices, Mask
+from ffccrf._support.types import Floats, Indices, Mask, Selection
 
 # Up to here all labels are used, which costs no more than finding and weighing the nearest.
 MOST_DENSE = 600
@@ -66,26 +66,29 @@ class Kriging(Stored):
     def predict_mean(self, points: Floats, groups: Indices | None = None) -> Floats:
         return self._predict(points, groups, with_variance=False)[0]
 
-    def held_out(self, sets: Indices | None = None) -> tuple[Floats, Floats]:
-        """Predict each label without itself, or without all that share its code in `sets`."""
-        labels = self.labels
+    def held_out(
+        self, sets: Indices | None = None, *, rows: Selection = slice(None)
+    ) -> tuple[Floats, Floats]:
+        """Predict some labels, each without itself or without all that share its code in `sets`."""
+        wanted = np.arange(len(self.labels))[rows]
+        targets = self.labels[wanted]
+        mean, variance = np.empty((2, len(wanted)))
         if sets is None:
-            usable = labels.usable
-            mean, variance = self._finished(
-                usable, self._solver.leave_one_out() if usable.any() else None
-            )
-            mean[~usable], variance[~usable] = self.predict(
-                labels.points[~usable], labels.groups[~usable]
-            )
+            usable, rest = targets.usable, targets[~targets.usable]
+            visits = (np.cumsum(self.labels.usable) - 1)[wanted[usable]]
+            kriged = self._solver.leave_one_out(visits) if len(visits) else None
+            mean, variance = self._finished(usable, kriged)
+            mean[~usable], variance[~usable] = self.predict(rest.points, rest.groups)
             return mean, variance
         codes = np.unique(sets, return_inverse=True)[1]
         rounds = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % MOST_ROUNDS
-        mean, variance = np.empty((2, len(labels)))
-        for turn in range(rounds.max() + 1):
-            hidden = rounds == turn
-            rest = replace(self, labels=labels[~hidden])
-            mean[hidden], variance[hidden] = rest.predict(
-                labels.points[hidden], labels.groups[hidden]
+        for turn in np.unique(rounds[wanted]):
+            hidden, others = (
+                rounds[wanted] == turn,
+                replace(self, labels=self.labels[rounds != turn]),
+            )
+            mean[hidden], variance[hidden] = others.predict(
+                targets.points[hidden], targets.groups[hidden]
             )
         return mean, variance
 

@@ -76,7 +76,7 @@ class DenseSolver:
                 result[2, rows] = self.covariance.sill - np.einsum("ij,ij->j", half, half)
         return Kriged(result[0], result[1], np.maximum(result[2], 0))
 
-    def leave_one_out(self) -> Kriged:
+    def leave_one_out(self, visits: Indices) -> Kriged:
         inverse = lapack.dtrtri(self.factor, lower=True)[0]
         precision = np.einsum("ij,ij->j", inverse, inverse)
         value, weight = (self.duals / precision[:, None]).T
@@ -90,7 +90,7 @@ class DenseSolver:
         value[rows] += trust * (others.values - value[rows])
         weight[rows] += trust * (1 - weight[rows])
         variance[rows] *= 1 - trust
-        return Kriged(value, weight, variance)
+        return Kriged(value[visits], weight[visits], variance[visits])
 
 
 class LocalSolver:
@@ -109,19 +109,19 @@ class LocalSolver:
             result[:, rows] = self._krige(self.labels, points[rows], neighbors)
         return Kriged(*result)
 
-    def leave_one_out(self) -> Kriged:
+    def leave_one_out(self, wanted: Indices) -> Kriged:
         visits, places = self.merged.visits, self.merged.places
         # A visit's own point is replaced by what the other visits there tell, if there are any.
         shared, others = self.merged.others()
         labels, stand_ins = self.labels + others, np.full(len(visits), -1)
         stand_ins[shared] = len(self.labels) + np.arange(len(shared))
-        result, order = np.empty((3, len(visits))), np.argsort(places)
-        for batch in batches(len(visits)):
-            rows = order[batch]
+        result, order = np.empty((3, len(wanted))), np.argsort(places[wanted])
+        for batch in batches(len(wanted)):
+            rows = wanted[order[batch]]
             points = visits.points[rows]
             neighbors = self.search.nearest(points, visits.groups[rows], self.n_neighbors + 1)
             neighbors = np.where(neighbors == places[rows, None], stand_ins[rows, None], neighbors)
-            result[:, rows] = self._krige(labels, points, neighbors)
+            result[:, order[batch]] = self._krige(labels, points, neighbors)
         return Kriged(*result)
 
     def _krige(self, labels: KrigingLabels, points: Floats, neighbors: Indices) -> Kriged:

@@ -1,0 +1,226 @@
+"""LocalKriging, which reads a table's columns and a trend for the core of kriging."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ffccrf._base_models.kriging.covariance import KrigingCovariance
+from ffccrf._base_models.kriging.description import describe_covariance
+from ffccrf._base_models.kriging.labels import KrigingLabels
+from ffccrf._base_models.kriging.likelihood import learn_covariance
+from ffccrf._base_models.kriging.places import choose_positions, n_space_axes, read_points
+from ffccrf._base_models.kriging.predictor import Kriging
+from ffccrf._base_models.kriging.trend import held_out_trend, trend_values
+from ffccrf._support.pickling import Stored
+from ffccrf._support.types import Column, Floats, Indices, Seed
+from ffccrf._table.geometry import check_reference_system, reference_system
+from ffccrf._table.table import Table
+from ffccrf._table.targets import read_errors, read_target
+
+# Each row's system takes the cube of this in time, and all labels at once its square in memory.
+MOST_NEIGHBORS = 10_000
+
+
+class LocalKriging(Stored, RegressorMixin, BaseEstimator):
+    """Kriging from the nearest labels, with a covariance learned by likelihood.
+
+    It learns the ranges, the smoothness, the nugget, a rotation and stretch of the plane, and a
+    scale for time and each further column. Repeated coordinates are pooled. A training row with a
+    gap in its coordinates serves only the trend, and a new one gets the trend or the mean.
+
+    Parameters
+    ----------
+    columns : sequence of str or int, optional
+        Names or positions of numeric or date columns. The first two numeric ones are the plane,
+        unless `latlon` is given. By default a GeoDataFrame's geometry, or else every numeric and
+        date column, or none beside `latlon`. Dates alone are joined with a geometry.
+    latlon : pair of str or int, optional
+        The latitude and longitude columns, in degrees. Distances are then in kilometres.
+    trend : regressor, optional
+        Fitted on all of X. Its errors on held-out rows are kriged, so it may be flexible. By
+        default the trend is an unknown constant.
+    n_neighbors : int, optional
+        The number of labels that predict a row. By default all if they are few, and else the
+        nearest few dozen.
+    random_state : int, RandomState or None, default=0
+        Seeds the rows that the covariance is learned from, and the trend's folds.
+
+    Attributes
+    ----------
+    nugget_ : float
+        The variance that a label shares with no other, beyond `y_std`.
+    sill_ : float
+        The variance that it shares with its neighbours.
+    smoothness_ : float
+        The share of the sill that is smooth (Matérn 5/2) and not rough (exponential).
+    ranges_ : ndarray of shape (n_axes,)
+        The distances at which the shared correlation falls to 5%: along the plane's long axis,
+        across it, and along each further column. In the columns' units, kilometres or seconds.
+    angle_ : float
+        The direction of the long axis, from 0 to 180 degrees: from the first column towards the
+        second, or from east towards north.
+    trend_ : regressor or None
+        The fitted trend.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if X had them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from ffccrf import LocalKriging
+    >>> X = np.random.default_rng(0).uniform(0, 6, (100, 2))
+    >>> model = LocalKriging().fit(X, np.sin(X[:, 0]) + np.cos(X[:, 1]))
+    >>> model.predict([[np.pi / 2, np.pi / 2]]).round(1)
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[Column] | None = None,
+        *,
+        latlon: tuple[Column, Column] | None = None,
+        trend: Any = None,
+        n_neighbors: int | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.columns = columns
+        self.latlon = latlon
+        self.trend = trend
+        self.n_neighbors = n_neighbors
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike, *, y_std: ArrayLike | None = None) -> Self:
+        """Fit the trend, learn the covariance, and keep the labels.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            The coordinates, and whatever the trend reads.
+        y : array-like of shape (n_rows,)
+            The labels.
+        y_std : float or array-like of shape (n_rows,), optional
+            Each label's measurement error, as a standard deviation in the units of y.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        return self._fit(X, y, None, y_std)
+
+    @overload
+    def predict(self, X: Any, return_std: Literal[False] = False) -> Floats: ...
+
+    @overload
+    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Floats, Floats]: ...
+
+    def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """Predict each row, whatever other rows are asked for.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            New rows, with the columns seen in `fit`.
+        return_std : bool, default=False
+            Whether to return standard deviations too.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_rows,)
+            The prediction.
+        std : ndarray of shape (n_rows,)
+            Only if `return_std` is true. It is that of a new label, with the nugget but without
+            a measurement error.
+        """
+        points, trend = self._read(X)
+        if not return_std:
+            return trend + self._kriging.predict_mean(points)
+        mean, variance = self._kriging.predict(points)
+        return trend + mean, np.sqrt(variance)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.trend is None or (
+            isinstance(self.trend, BaseEstimator) and get_tags(self.trend).input_tags.allow_nan
+        )
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_kriging")
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Indices | None,
+        y_std: Any,
+        covariance: KrigingCovariance | None = None,
+    ) -> Self:
+        """Fit with `groups` that never touch; a given `covariance` is not learned again."""
+        vars(self).pop("_kriging", None)
+        if self.n_neighbors is not None:
+            check_scalar(
+                self.n_neighbors, "n_neighbors", Integral, min_val=1, max_val=MOST_NEIGHBORS
+            )
+        table = Table(X)
+        validate_data(self, table.native(), y, skip_check_array=True)
+        y, errors = read_target(y, table, "y"), read_errors(y_std, table)
+        positions = choose_positions(table, self.columns, self.latlon)
+        points = read_points(table, positions)
+        if np.isnan(points).any(axis=1).all():
+            raise ValueError(
+                f"LocalKriging finds no row with a value in each of {list(positions.columns)}. "
+                "Name only the columns of position and time."
+            )
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        self.trend_ = None
+        if self.trend is not None:
+            residuals = y - held_out_trend(self.trend, table, y, seed)
+            self.trend_ = clone(self.trend)
+            self.trend_.fit(table.native(), y)
+            y = residuals
+        labels = KrigingLabels.of(points, y, groups, None if errors is None else errors**2)
+        if covariance is None:
+            covariance = learn_covariance(labels, n_space_axes(positions), seed=seed).covariance
+        self.nugget_, self.sill_ = covariance.nugget, covariance.sill
+        self.smoothness_, self.ranges_, self.angle_ = describe_covariance(covariance)
+        self._positions = positions
+        self._is_time = [table.kind(table.position(c, "")) == "time" for c in positions.columns]
+        self._systems = {j: reference_system(shapes) for j, shapes in table.geometries.items()}
+        n_neighbors = None if self.n_neighbors is None else int(self.n_neighbors)
+        self._kriging = Kriging.of(covariance, labels, n_neighbors)
+        return self
+
+    def _read(self, X: Any) -> tuple[Floats, Floats]:
+        """Return the points of new rows, and the trend there."""
+        check_is_fitted(self)
+        table = Table(X, getattr(self, "feature_names_in_", None))
+        validate_data(self, table.native(), reset=False, skip_check_array=True)
+        for position, shapes in table.geometries.items():
+            check_reference_system(shapes, self._systems.get(position), table.name(position))
+        points = read_points(table, self._positions)
+        for column, was_time in zip(self._positions.columns, self._is_time, strict=True):
+            position = table.position(column, "")
+            is_time = table.kind(position) == "time"
+            if is_time != was_time and not np.isnan(table.numbers(position, "")).all():
+                kind = "dates" if was_time else "numbers"
+                raise ValueError(f"Column {column!r} held {kind} in fit. Convert it to {kind}.")
+        if self.trend_ is None:
+            return points, np.zeros(table.n_rows)
+        return points, trend_values(self.trend_, table.native())
+
+    def _describe(self) -> str:
+        columns = [*(self.latlon or ()), *(() if self.columns is None else self.columns)]
+        if hasattr(self, "_kriging"):
+            columns = list(self._positions.columns)
+        names = ", ".join(c if isinstance(c, str) else f"x{c}" for c in columns)
+        trend = "" if self.trend is None else f", about a {type(self.trend).__name__}"
+        return f"kriging on {names or 'the coordinates'}{trend}"

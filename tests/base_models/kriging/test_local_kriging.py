@@ -1,0 +1,173 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from ffccrf._base_models.kriging import LocalKriging
+
+
+def waves(n_rows, noise=0.1, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 8, (n_rows, 2))
+    return X, np.sin(X[:, 0]) * np.cos(X[:, 1]) + rng.normal(0, noise, n_rows)
+
+
+def rmse(a, b):
+    return np.sqrt(np.mean((a - b) ** 2))
+
+
+@parametrize_with_checks([LocalKriging()])
+def test_the_contract_of_scikit_learn(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("n_rows", [200, 3000])
+def test_it_finds_the_nugget_and_covers_new_labels(n_rows):
+    model, (X, y) = LocalKriging().fit(*waves(n_rows)), waves(2000, seed=1)
+    mean, std = model.predict(X, return_std=True)
+    assert model.nugget_ == pytest.approx(0.01, rel=0.4)
+    assert model.smoothness_ > 0.9
+    assert rmse(mean, y) < (0.15 if n_rows == 200 else 0.11)
+    assert 0.86 < np.mean(np.abs(mean - y) < 1.645 * std) < 0.94
+    assert_allclose(model.predict(X[:3], return_std=True), [mean[:3], std[:3]], atol=1e-8)
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(X), mean, atol=1e-8)
+
+
+@pytest.mark.parametrize("on_sphere", [False, True])
+def test_it_finds_the_direction_of_a_stretched_field(on_sphere):
+    rng = np.random.default_rng(0)
+    km = rng.uniform(-50, 50, (700, 2))
+    sin, cos = np.sin(np.radians(30)), np.cos(np.radians(30))
+    scaled = km @ np.array([[cos, -sin], [sin, cos]]) / [15, 5]
+    root = np.linalg.cholesky(np.exp(-np.linalg.norm(scaled[:, None] - scaled, axis=2)))
+    y = root @ rng.normal(size=700)
+    if on_sphere:
+        # Across the date line, where a degree of longitude is half as long as one of latitude.
+        lat, lon = 60 + km[:, 1] / 111.2, (km[:, 0] / 55.6) % 360 - 180
+        model = LocalKriging(latlon=(0, 1)).fit(np.c_[lat, lon], y)
+    else:
+        model = LocalKriging().fit(km, y)
+    assert model.angle_ == pytest.approx(30, abs=7)
+    assert model.ranges_[0] / model.ranges_[1] == pytest.approx(3, rel=0.25)
+    assert model.ranges_[0] == pytest.approx(45, rel=0.5)
+    assert model.smoothness_ < 0.5
+
+
+def test_units_do_not_matter():
+    X, y = waves(80)
+    expected = LocalKriging().fit(X, y).predict(X + 0.1, return_std=True)
+    mean, std = LocalKriging().fit(1e4 * X + 5e6, 1e-9 * y).predict(1e4 * (X + 0.1) + 5e6, True)
+    assert_allclose([1e9 * mean, 1e9 * std], expected, atol=1e-3)
+
+
+def test_known_errors_lower_the_error():
+    X, truth = waves(300, noise=0)
+    y_std = np.tile([0.1, 0.5], 150)
+    y = truth + np.random.default_rng(1).normal(0, y_std)
+    plain, told = LocalKriging().fit(X, y), LocalKriging().fit(X, y, y_std=y_std)
+    assert rmse(told.predict(X), truth) < 0.8 * rmse(plain.predict(X), truth)
+    assert told.nugget_ < 0.01 < 0.08 < plain.nugget_
+
+
+def test_a_flexible_trend_leaves_residuals_to_krige():
+    X, y = waves(300)
+    model = LocalKriging(trend=DecisionTreeRegressor(random_state=0)).fit(X, y)
+    X, y = waves(1000, seed=1)
+    mean, std = model.predict(X, return_std=True)
+    assert 0.85 < np.mean(np.abs(mean - y) < 1.645 * std) < 0.97
+
+
+def test_the_trend_reads_the_other_columns():
+    X, y = waves(400)
+    height = np.random.default_rng(1).normal(size=400)
+    X, y = pd.DataFrame({"east": X[:, 0], "north": X[:, 1], "height": height}), y + 3 * height
+    model = LocalKriging(["east", "north"], trend=LinearRegression()).fit(X[:300], y[:300])
+    assert rmse(model.predict(X[300:]), y[300:]) < 0.17
+    assert model._describe() == "kriging on east, north, about a LinearRegression"
+
+
+def test_stations_share_a_days_level_and_keep_their_offsets():
+    rng = np.random.default_rng(0)
+    sites = rng.uniform(0, 3, (50, 2))
+    site, day = np.indices((50, 30)).reshape(2, -1)
+    y = np.sin(sites[site, 0]) + rng.normal(0, 0.5, 50)[site] + rng.normal(0, 3, 30)[day]
+    y += rng.normal(0, 0.1, len(y))
+    date = pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")
+    X = pd.DataFrame({"date": date, "x": sites[site, 0], "y": sites[site, 1]})
+    new_site, gap = site >= 40, (site < 40) & (rng.random(len(y)) < 0.1)
+    model = LocalKriging().fit(X[~new_site & ~gap], y[~new_site & ~gap])
+    for rows, least, most in [(gap, 0.09, 0.14), (new_site, 0.35, 0.8)]:
+        mean, std = model.predict(X[rows], return_std=True)
+        assert rmse(mean, y[rows]) < most
+        assert least < np.median(std) < most
+    with pytest.raises(ValueError, match="'date' held dates"):
+        model.predict(X.assign(date=day))
+
+
+def test_many_visits_do_not_crowd_out_other_sites():
+    X, truth = waves(100, noise=0)
+    y = np.repeat(truth, 50) + np.random.default_rng(1).normal(0, 0.3, 5000)
+    model, (X_new, expected) = LocalKriging().fit(np.repeat(X, 50, axis=0), y), waves(500, 0, 1)
+    assert rmse(model.predict(X_new), expected) < 0.14
+    assert model.nugget_ == pytest.approx(0.09, rel=0.25)
+
+
+def test_rows_without_coordinates_tell_nothing_and_get_the_prior():
+    X, y = waves(60)
+    masked = np.ma.masked_equal(np.r_[X, [[-999, 1]]], -999)
+    model = LocalKriging().fit(masked, np.r_[y, 50])
+    assert_allclose(model.predict(X), LocalKriging().fit(X, y).predict(X), atol=1e-6)
+    mean, std = model.predict([[np.nan, 1], [1e300, 1]], return_std=True)
+    assert_allclose([mean[0], std[0]], [mean[1], std[1]])
+    assert std[0] ** 2 > model.sill_ + model.nugget_
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        ([[0, 0]], [2]),
+        ([[0, 0], [1, 1], [2, 5]], [2, 2, 2]),
+        ([[1, 1]] * 3, [1, 2, 3]),
+        ([[1, 1]] * 300 + [[2, 2]] * 300, [1, 3] * 300),
+    ],
+)
+def test_labels_without_structure_give_their_mean(X, y):
+    mean, std = LocalKriging().fit(X, y).predict([[1, 1], [7, 7]], return_std=True)
+    assert_allclose(mean, 2)
+    assert np.isfinite(std).all()
+
+
+def test_a_geometry_is_the_default_position():
+    geopandas = pytest.importorskip("geopandas")
+    X, y = waves(60)
+    points = geopandas.points_from_xy(X[:, 0], X[:, 1])
+    frame = geopandas.GeoDataFrame({"other": y[::-1]}, geometry=points, crs=4326)
+    model = LocalKriging().fit(frame, y)
+    assert_array_equal(model.predict(frame), LocalKriging(latlon=(1, 0)).fit(X, y).predict(X))
+    with pytest.raises(ValueError, match="to_crs"):
+        model.predict(frame.to_crs(3857))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"columns": ["z"]}, "unknown column 'z'"),
+        ({"columns": ["name"]}, "'name' holds text"),
+        ({"columns": []}, "no coordinates"),
+        ({"columns": ["x", "empty"]}, "no row with a value"),
+        ({"columns": ["endless"]}, "infinity in column 'endless'"),
+        ({"latlon": ("x",)}, "two columns of degrees"),
+        ({"latlon": ("x", "y")}, "Is the pair swapped"),
+        ({"columns": ["x"], "n_neighbors": 0}, "n_neighbors"),
+        ({"columns": ["x"], "trend": "linear"}, "is no regressor"),
+    ],
+)
+def test_bad_input_is_named(parameters, message):
+    X = pd.DataFrame({"x": [100, 101, 102], "y": [1, 2, 3], "name": list("abc")})
+    with pytest.raises(ValueError, match=message):
+        LocalKriging(**parameters).fit(X.assign(empty=np.nan, endless=np.inf), [1, 2, 4])
