@@ -7,7 +7,7 @@ from ffccrf._table.table import Table
 
 
 def nodes_of(model, X, y=None):
-    return model._predictor().read(Table(X), y)[0]
+    return model._predictor().read(Table(X), y).nodes
 
 
 def weights_of(model):

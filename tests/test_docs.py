@@ -31,6 +31,8 @@ def printed_errors(capsys):
     "page", [*filter(blocks, PAGES)], ids=lambda page: page.relative_to(ROOT).as_posix()
 )
 def test_python_blocks_run_without_warnings(page, tmp_path, monkeypatch, capsys):
+    if any("import torch" in block for block in blocks(page)):
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     namespace = {"__name__": "__main__"}

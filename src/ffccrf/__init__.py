@@ -7,6 +7,14 @@ from ffccrf._base_models.readers import PredictionColumn
 from ffccrf._estimators.regressor import FFCCRFRegressor
 from ffccrf._filters.lattice import PermutohedralLattice
 from ffccrf._kernels.gaussian_kernel import GaussianKernel
+from ffccrf._kernels.graph_kernel import GraphKernel
 
-__all__ = ["FFCCRFRegressor", "GaussianKernel", "PermutohedralLattice", "PredictionColumn", "image"]
+__all__ = [
+    "FFCCRFRegressor",
+    "GaussianKernel",
+    "GraphKernel",
+    "PermutohedralLattice",
+    "PredictionColumn",
+    "image",
+]
 __version__ = version("ffccrf")

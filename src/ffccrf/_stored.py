@@ -6,9 +6,13 @@ finds a class by its bare name.
 
 from typing import Any
 
+import numpy as np
+
 from ffccrf._base_models.defaults import BoostedLinear
 from ffccrf._base_models.encoder import TableEncoder
+from ffccrf._gaussian.calibration import Calibration, VarianceCurve
 from ffccrf._support.pickling import blank
+from ffccrf._support.types import Floats
 
 __all__ = ["FORMAT_VERSION", "BoostedLinear", "TableEncoder", "blank", "upgraded"]
 
@@ -45,9 +49,18 @@ def _from_format_1(old: dict[str, Any]) -> Any:
         label_scale=label_scale,
         kernels=_built("KernelSet", named=old["kernels"], backend=old["backend"]),
         seed=old["seed"],
-        curves=old["curves"],
+        calibration=None if old["curves"] is None else _calibration_of(old["curves"]),
         training=old["rows"] and _built("TrainingRows", **old["rows"]),
     )
+
+
+def _calibration_of(curves: Floats) -> Calibration:
+    """Format 1 has ``gain * v**power`` between the least and greatest v, and no other clue."""
+    converted = []
+    for gain, power, least, greatest in curves:
+        knots = np.log([least, greatest])
+        converted.append(VarianceCurve(gain, {"reference": (knots, (power - 1) * knots)}, {}))
+    return Calibration(tuple(converted))
 
 
 def _built(name: str, /, **fields: Any) -> Any:

@@ -1,16 +1,21 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from oracle import one_kernel_model
+from scipy.stats import expon, norm
 from sklearn.model_selection import GroupKFold
 
 from ffccrf import GaussianKernel
-from ffccrf._gaussian.calibration import _fit_curve, calibrated_variance
+from ffccrf._gaussian.calibration import Evidence, HeldOut, fit_calibration
+from ffccrf._gaussian.error_shape import ErrorShape
 
 
-def surface(n_rows, seed):
+def surface(n_rows, seed, side=30):
     """A sensor whose errors are smooth, which a field on outputs cannot describe."""
     rng = np.random.default_rng(seed)
-    u, v = rng.uniform(0, 30, (2, n_rows))
+    u, v = rng.uniform(0, side, (2, n_rows))
     y = np.sin(u) * np.cos(v) + np.sin(u / 3) + rng.normal(0, 0.2, n_rows)
     return np.column_stack([u, v, y + np.sin(u + v) + rng.normal(0, 0.3, n_rows)]), y
 
@@ -67,17 +72,87 @@ def test_new_days_are_calibrated_with_and_without_known_rows(neighbors):
     assert coverage(model, X[~old], y[~old], y_known) == pytest.approx(0.9, abs=0.04)
 
 
+def held_out(errors, reference, level=None, noise=0.0, **novelty):
+    zeros = np.zeros(len(errors))
+    clues = {
+        "alone": np.log(reference),
+        "narrowing": zeros,
+        "level": zeros if level is None else level,
+    }
+    return HeldOut(errors, noise + zeros, Evidence(reference, zeros, clues, novelty))
+
+
+def variances_after(sample, new=None):
+    calibration = fit_calibration([sample], from_labels=True, from_base=True)
+    return sum(calibration.variances((new or sample).evidence))
+
+
 def test_a_curve_recovers_a_power_law_and_is_proportional_beyond_it():
     rng = np.random.default_rng(0)
-    variances = np.exp(rng.uniform(-2, 1, 50_000))
-    curves = _fit_curve(rng.normal(0, np.sqrt(3 * variances**1.5)), variances)[None]
-    inside, beyond, twice = calibrated_variance(curves, np.array([0.5, 100, 200]), np.zeros(3))
-    assert inside == pytest.approx(3 * 0.5**1.5, rel=0.03)
+    reference = np.exp(rng.uniform(-2, 1, 20_000))
+    sample = held_out(rng.normal(0, np.sqrt(3 * reference**1.5)), reference)
+    inside, beyond, twice = variances_after(
+        sample, held_out(np.zeros(3), np.array([0.5, 100, 200]))
+    )
+    assert inside == pytest.approx(3 * 0.5**1.5, rel=0.05)
     assert twice == pytest.approx(2 * beyond)
 
 
+@pytest.mark.parametrize("slope", [0.0, 0.8])
+def test_the_level_counts_as_far_as_the_errors_show(slope):
+    level, errors = np.random.default_rng(0).normal(size=(2, 3000))
+    truth = np.exp(slope * np.abs(level))
+    found = variances_after(held_out(errors * np.sqrt(truth), np.ones(3000), level))
+    assert np.median(np.abs(np.log(found / truth))) < 0.08
+    assert (np.ptp(found) == 0) == (slope == 0)
+
+
+def test_measurement_errors_are_taken_out():
+    noise = np.tile([0.01, 4.0], 3000)
+    errors = np.random.default_rng(0).normal(0, np.sqrt(0.5 + noise))
+    assert variances_after(held_out(errors, np.ones(6000), noise=noise)) == pytest.approx(
+        0.5, rel=0.08
+    )
+
+
+@pytest.mark.parametrize("weight", [0.0, 5.0])
+def test_held_out_errors_overrule_the_weight_of_a_novelty(weight):
+    rng = np.random.default_rng(0)
+    outside = np.maximum(rng.normal(size=4000), 0)
+    truth = 1 + weight * outside
+    found = variances_after(held_out(rng.normal(0, np.sqrt(truth)), np.ones(4000), outside=outside))
+    assert np.abs(found / truth - 1).max() < 0.25
+
+
 def test_heavy_tails_do_not_leave_intervals_too_wide():
-    errors = np.random.default_rng(0).laplace(size=50_000) * np.tile([1, 1, 1, 1, 3], 10_000)
-    gain, *_ = _fit_curve(errors, np.ones(50_000))
+    errors = np.random.default_rng(0).laplace(size=20_000) * np.tile([1, 1, 1, 1, 3], 4_000)
+    variances = variances_after(held_out(errors, np.ones(20_000)))
     assert np.mean(np.abs(errors) < 1.645 * errors.std()) > 0.92
-    assert 0.9 < np.mean(np.abs(errors) < 1.645 * np.sqrt(gain)) < 0.915
+    assert 0.9 < np.mean(np.abs(errors) < 1.645 * np.sqrt(variances)) < 0.915
+
+
+def test_a_shape_follows_the_skew_at_each_level():
+    errors = np.random.default_rng(0).exponential(size=10_000) - 1
+    levels = np.tile([-1.0, 1.0], 5000)
+    shares = np.array([0.05, 0.5, 0.99])
+    found = ErrorShape.fit(errors * levels, levels).at(norm.ppf(shares), np.array([-1.0, 1.0]))
+    assert_allclose(found, [1 - expon.isf(shares), expon.ppf(shares) - 1], rtol=0.08, atol=0.03)
+
+
+@given(st.integers(0, 1000), st.integers(0, 900))
+def test_a_shape_never_decreases(seed, n_rows):
+    rng = np.random.default_rng(seed)
+    shape = ErrorShape.fit(rng.standard_cauchy(n_rows).round(), rng.poisson(2, n_rows) * 1.0)
+    assert (np.diff(shape.at(np.linspace(-7, 7, 200), np.linspace(-1, 8, 20))) >= -1e-12).all()
+
+
+@pytest.mark.parametrize("neighbors", ["batch", "all"])
+@pytest.mark.parametrize("n_rows", [100, 10_000])
+def test_measured_rows_are_covered_at_any_density(neighbors, n_rows):
+    def sensed(n_rows, seed):
+        X, y = surface(n_rows, seed, side=15)
+        return np.column_stack([X[:, :2], y + 0.7 * np.sin(X[:, 0] + X[:, 1])]), y
+
+    model = calibrated(neighbors=neighbors).fit(*sensed(1000, 0))
+    held = [coverage(model, *sensed(n_rows, seed)) for seed in range(1, 2 + 500 // n_rows)]
+    assert np.mean(held) > 0.84

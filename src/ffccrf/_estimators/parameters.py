@@ -91,7 +91,7 @@ def check_parts(
     if not (automatic or is_named_list(kernels)):
         raise ValueError(
             f"kernels={kernels!r} is not understood. Pass 'auto', or a list of "
-            "(name, GaussianKernel)."
+            "(name, GaussianKernel) or (name, GraphKernel)."
         )
     names = [name for name, _ in named_parts(estimators, kernels)]
     for name in names:

@@ -6,18 +6,20 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin, clone
+from sklearn.base import RegressorMixin, TransformerMixin, clone
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ffccrf._estimators.base import FieldEstimator
 from ffccrf._estimators.parameters import seed_of
-from ffccrf._estimators.regression.prediction import Prediction, Predictor, Wanted
+from ffccrf._estimators.regression.distribution import normal_scores
+from ffccrf._estimators.regression.prediction import Predictor
 from ffccrf._estimators.regression.settings import RESERVED_NAMES, check_lists, check_values
 from ffccrf._estimators.regression.training import train
 from ffccrf._estimators.summary import summarize
-from ffccrf._kernels.gaussian_kernel import GaussianKernel
+from ffccrf._kernels.gaussian_kernel import Kernel
 from ffccrf._support.types import Column, Floats, Seed
+from ffccrf._table.table import Table
 from ffccrf._table.targets import read_errors, read_target
 
 
@@ -34,13 +36,17 @@ class FFCCRFRegressor(RegressorMixin, FieldEstimator):
         The base models. Regressors see all of X but the group column; they are fitted out of
         fold to learn the weights, and then on all rows. By default, boosted trees, a linear
         model, and trees on that model's errors, which take any table.
-    kernels : "auto" or list of (str, GaussianKernel), default="auto"
+    kernels : "auto" or list of (str, GaussianKernel or GraphKernel), default="auto"
         What makes rows similar. ``"auto"`` searches the columns, and may find no kernel.
     group_column : str or int, optional
         Rows that differ in this column are in separate graphs, such as images or days.
     coordinates : sequence of str or int, optional
         The columns of position and time, for the default base models and the kernel search. By
         default, a GeoDataFrame's geometry, or else they are searched for.
+    transformer : {"log", "log1p", "sqrt"} or transformer, optional
+        The scale on which y is modelled: a name, or any monotone scikit-learn transformer.
+        Predictions, `y_known`, `y_std` and prediction columns stay in y's own units, and
+        `predict` gives the mean, not the median. The weights are for the transformed y.
     neighbors : {"all", "train", "batch"}, default="all"
         What a predicted row is linked to: the training rows at their labels (``"train"``), the
         other rows of the same call (``"batch"``), or both.
@@ -52,7 +58,7 @@ default="mean_field"
     solver : {"cg", "jacobi"}, default="cg"
         ``"jacobi"`` is the paper's equation 8; ``"cg"`` reaches the same mean in fewer steps.
     variance : {"calibrated", "marginal", "mean_field"}, default="calibrated"
-        The field's variance fitted to held-out errors, the field's variance as it is, or the
+        A variance that is fitted to held-out errors, the field's variance as it is, or the
         paper's equation 9, which is too narrow for intervals.
     backend : {"lattice", "exact"}, default="lattice"
         Kernel sums on a permutohedral lattice, or directly in O(N²) time.
@@ -81,7 +87,7 @@ default="mean_field"
     ----------
     estimators_ : list of (str, object)
         The fitted base models.
-    kernels_ : list of (str, GaussianKernel)
+    kernels_ : list of (str, GaussianKernel or GraphKernel)
         The kernels, with columns and bandwidths filled in. They can be passed as `kernels`.
     alpha_, beta_ : ndarray
         The weights of `estimators_` and `kernels_`, for y in its own units.
@@ -115,6 +121,8 @@ default="mean_field"
     True
     """
 
+    # For the pickles and subclasses of releases that lacked this parameter.
+    transformer: Any = None
     _reserved_names = RESERVED_NAMES
     _fitted_attributes = (
         *("estimators_", "kernels_", "alpha_", "beta_", "shares_"),
@@ -127,10 +135,11 @@ default="mean_field"
     def __init__(
         self,
         estimators: Sequence[tuple[str, Any]] | None = None,
-        kernels: Literal["auto"] | Sequence[tuple[str, GaussianKernel]] = "auto",
+        kernels: Literal["auto"] | Sequence[tuple[str, Kernel]] = "auto",
         *,
         group_column: Column | None = None,
         coordinates: Sequence[Column] | None = None,
+        transformer: Literal["log", "log1p", "sqrt"] | TransformerMixin | None = None,
         neighbors: Literal["all", "train", "batch"] = "all",
         objective: Literal[
             "mean_field", "pseudo_likelihood", "likelihood", "squared_error"
@@ -154,6 +163,7 @@ default="mean_field"
         self.kernels = kernels
         self.group_column = group_column
         self.coordinates = coordinates
+        self.transformer = transformer
         self.neighbors = neighbors
         self.objective = objective
         self.optimizer = optimizer
@@ -249,12 +259,35 @@ default="mean_field"
         Returns
         -------
         mean : ndarray of shape (n_rows,)
-            The field's mean.
+            The expected value of y.
         std : ndarray of shape (n_rows,)
             Only if `return_std` is true.
         """
-        mean, std, _ = self._predict(X, y_known, Wanted(return_std))
-        return (mean, std) if return_std else mean
+        predictor, (table, known) = self._predictor(), self._read(X, y_known)
+        return predictor.moments(table, known) if return_std else predictor.mean(table, known)
+
+    def predict_quantiles(
+        self, X: Any, quantiles: ArrayLike, y_known: ArrayLike | None = None
+    ) -> Floats:
+        """Predict quantiles, which follow the skew and the tails of the held-out errors.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            New rows, with the columns seen in `fit`.
+        quantiles : float or array-like of shape (n_quantiles,)
+            Probabilities strictly between 0 and 1, such as ``[0.05, 0.5, 0.95]``.
+        y_known : array-like of shape (n_rows,), optional
+            The values that are known, and NaN elsewhere.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            In the units of y. They never cross.
+        """
+        scores = normal_scores(quantiles)
+        predictor, (table, known) = self._predictor(), self._read(X, y_known)
+        return predictor.quantiles(table, known, scores)
 
     def sample_y(
         self,
@@ -263,7 +296,7 @@ default="mean_field"
         random_state: Seed = 0,
         y_known: ArrayLike | None = None,
     ) -> Floats:
-        """Draw all rows jointly: correlated as the field says, and spread as `predict` says.
+        """Draw all rows jointly, so that neighbours err together, spread as `predict` says.
 
         Parameters
         ----------
@@ -282,7 +315,8 @@ default="mean_field"
             One draw a column.
         """
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        return self._predict(X, y_known, Wanted(True, n_samples, seed_of(random_state))).draws
+        predictor, (table, known) = self._predictor(), self._read(X, y_known)
+        return predictor.draws(table, known, int(n_samples), seed_of(random_state))
 
     def summary(self) -> str:
         """Describe each base model and kernel, with its weight and its share of the prediction.
@@ -304,9 +338,7 @@ default="mean_field"
         check_values(self)
         return Predictor(self, self.estimators_, np.append(self.alpha_, self.beta_), self._fitted)
 
-    def _predict(self, X: Any, y_known: Any, wanted: Wanted) -> Prediction:
-        predictor, table = self._predictor(), self._new_table(X)
-        if y_known is not None:
-            y_known = read_target(y_known, table, "y_known")
-            y_known = None if np.isnan(y_known).all() else y_known
-        return predictor.predict(table, y_known, wanted)
+    def _read(self, X: Any, y_known: Any) -> tuple[Table, Floats | None]:
+        table = self._new_table(X)
+        known = None if y_known is None else read_target(y_known, table, "y_known")
+        return table, None if known is None or np.isnan(known).all() else known

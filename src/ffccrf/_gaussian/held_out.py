@@ -7,10 +7,11 @@ import numpy as np
 
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._gaussian.posterior import Request, infer
+from ffccrf._gaussian.spread import Spread, spread_from_field, spread_from_labels
 from ffccrf._learning.outliers import outlier_limit
 from ffccrf._learning.trials import Trial
 from ffccrf._support.parallel import Runner
-from ffccrf._support.types import Floats
+from ffccrf._support.types import Floats, Indices
 
 # The sampling error allowed in a trial's deviations, which are only ever averaged.
 _TRIAL_TOL = 0.1
@@ -21,7 +22,14 @@ class Outcome(NamedTuple):
 
     errors: Floats
     base_errors: Floats
-    variances: Floats
+    # Their places among the training rows.
+    rows: Indices
+    # The fields of their `Spread`, one a row.
+    spread: Floats
+
+    @classmethod
+    def concatenate(cls, parts: "list[Outcome]") -> "Outcome":
+        return cls(*(np.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True)))
 
     def error_ratio(self) -> float:
         """Return the field's squared error over the blend's, on the rows that are not wild."""
@@ -32,11 +40,18 @@ class Outcome(NamedTuple):
 
 
 def run_trials(
-    nodes: Nodes, trials: list[Trial], request: Request, runner: Runner, *, with_variances: bool
+    nodes: Nodes,
+    trials: list[Trial],
+    request: Request,
+    runner: Runner,
+    *,
+    with_variances: bool,
+    from_labels: bool = False,
 ) -> Outcome:
-    request = replace(request, marginal_tol=_TRIAL_TOL if with_variances else None, rough=True)
-    tasks = ((nodes, trial, request) for trial in trials)
-    return Outcome(*np.hstack(runner.map(_run, tasks, len(trials), "calibration")))
+    samples = with_variances and not from_labels
+    request = replace(request, marginal_tol=_TRIAL_TOL if samples else None, rough=True)
+    tasks = ((nodes, trial, request, with_variances) for trial in trials)
+    return Outcome.concatenate(runner.map(_run, tasks, len(trials), "calibration"))
 
 
 def as_new(nodes: Nodes, trial: Trial) -> Nodes:
@@ -48,12 +63,18 @@ def as_new(nodes: Nodes, trial: Trial) -> Nodes:
     return new.linked_to(nodes.take(trial.labelled).as_neighbours())
 
 
-def _run(nodes: Nodes, trial: Trial, request: Request) -> Floats:
-    """Return the rows of an `Outcome`."""
+def _run(nodes: Nodes, trial: Trial, request: Request, with_variances: bool) -> Outcome:
     new, labels = as_new(nodes, trial), nodes.labels[trial.predicted]
     posterior = infer(new, request, Runner())
-    variances = posterior.marginal if len(posterior.marginal) else np.zeros(len(labels))
-    outcome = np.array([labels - posterior.mean, labels - new.blend, variances])
+    if not with_variances:
+        spread = np.zeros((len(Spread._fields), len(labels)))
+    elif request.marginal_tol is None:
+        spread = np.array(spread_from_labels(new, request))
+    else:
+        spread = np.array(spread_from_field(new, request, posterior))
     # Rows that nothing informs will be capped, whatever the calibration says.
-    useful = ~new.lacks_prediction() | (variances < 1)
-    return outcome[:, useful if new.y is None else useful & np.isnan(new.y)]
+    useful = ~new.lacks_prediction() | (Spread(*spread).variance < 1)
+    if trial.known is not None:
+        useful &= ~trial.known
+    errors, base_errors = labels - posterior.mean, labels - new.blend
+    return Outcome(errors[useful], base_errors[useful], trial.predicted[useful], spread[:, useful])

@@ -11,6 +11,7 @@ from ffccrf._support.types import Fold, Indices, Mask
 _ENOUGH_ROWS, _ENOUGH_SHUFFLED_ROWS = 50_000, 6_000
 _MIN_PARTS, _MAX_PARTS = 2, 50
 _REVEALED_SHARE = 0.3
+_THINNED_SHARES = (0.25, 0.06)
 
 
 class Trial(NamedTuple):
@@ -52,6 +53,20 @@ def plan_trials(
         return [plain, [_given_the_rest(fold) for fold in folds]]
     rng = np.random.default_rng(seed)
     return [plain, [_partly_revealed(rows, graph, linked, rng) for graph in graphs]]
+
+
+def other_densities(rows: Rows, trials: list[Trial], seed: int) -> list[Trial]:
+    """Return a few trials again, with far fewer and far more rows in the call."""
+    rng, varied = np.random.default_rng(seed), []
+    for place in _some([len(trial.predicted) for trial in trials], singly=True):
+        predicted, labelled, _ = trials[place]
+        for share in _THINNED_SHARES:
+            count = int(np.ceil(share * len(predicted)))
+            varied.append(Trial(np.sort(rng.choice(predicted, count, replace=False)), labelled))
+    if trials[0].labelled is not None:
+        # The many rows that were trained on, beside the labels of the few that were held out.
+        varied.append(fold_trial(rows, (trials[0].predicted, trials[0].labelled)))
+    return varied
 
 
 def fold_trial(rows: Rows, fold: Fold) -> Trial:

@@ -13,16 +13,18 @@ from ffccrf._estimators.parameters import runner_of, searches
 from ffccrf._estimators.regression.fitted import LabelScale
 from ffccrf._estimators.regression.settings import (
     RegressionOptions,
+    initial_alpha,
     initial_weights,
     learning_setting,
     mean_request,
 )
+from ffccrf._estimators.regression.uncertainty import counts_labels_alone
 from ffccrf._gaussian.held_out import Outcome, run_trials
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._gaussian.weights import Learned, learn_weights
 from ffccrf._kernels.coordinates import Coordinates, naming_the_cause
 from ffccrf._learning.ascent import Schedule
-from ffccrf._learning.trials import plan_trials
+from ffccrf._learning.trials import Trial, plan_trials
 from ffccrf._support.types import Column, Floats, Fold
 
 # An automatic kernel with less of the prediction than this is dropped.
@@ -59,13 +61,15 @@ class CandidateField(NamedTuple):
     nodes: Nodes
     values: dict[Column, Floats]
     learned: Learned
+    # The trials of the first outcome.
+    trials: list[Trial]
     outcomes: list[Outcome]
 
 
 def learn_field(options: RegressionOptions, bases: Bases, kernels: KernelSet) -> CandidateField:
     """Learn the weights of some kernels, and try the result on held-out rows."""
     nodes, values = bases.nodes(kernels)
-    alpha = initial_weights("alpha_init", options.alpha_init, len(bases.estimators))
+    alpha = initial_alpha(options, len(bases.estimators))
     beta = initial_weights("beta_init", options.beta_init, len(kernels.named))
     with naming_the_cause(kernels.named, values):
         learned = learn_weights(
@@ -79,8 +83,8 @@ def learn_field(options: RegressionOptions, bases: Bases, kernels: KernelSet) ->
     if searches(options):
         kernels, learned = _without_idle_kernels(kernels, learned)
         nodes, values = bases.nodes(kernels)
-    outcomes = _try_out(options, bases, nodes, learned.weights)
-    return CandidateField(kernels, nodes, values, learned, outcomes)
+    trials, outcomes = _try_out(options, bases, nodes, learned.weights)
+    return CandidateField(kernels, nodes, values, learned, trials, outcomes)
 
 
 def _without_idle_kernels(kernels: KernelSet, learned: Learned) -> tuple[KernelSet, Learned]:
@@ -96,18 +100,22 @@ def _without_idle_kernels(kernels: KernelSet, learned: Learned) -> tuple[KernelS
 
 def _try_out(
     options: RegressionOptions, bases: Bases, nodes: Nodes, weights: Floats
-) -> list[Outcome]:
+) -> tuple[list[Trial], list[Outcome]]:
     calibrates = options.variance == "calibrated"
     if not (calibrates or (searches(options) and nodes.rows.links)):
-        return []
+        return [], []
     request, runner = mean_request(options, weights, bases.data.seed), runner_of(options)
+    from_labels = counts_labels_alone(bases.estimators, options.neighbors)
     plans = plan_trials(
         nodes.rows,
         bases.folds,
         sees_labels=options.neighbors != "batch",
-        linked=request.linked,
+        linked=request.linked and not from_labels,
         shuffled=isinstance(options.cv, Integral),
         reveal=calibrates,
         seed=request.seed,
     )
-    return [run_trials(nodes, plan, request, runner, with_variances=calibrates) for plan in plans]
+    return plans[0], [
+        run_trials(nodes, plan, request, runner, with_variances=calibrates, from_labels=from_labels)
+        for plan in plans
+    ]

@@ -8,7 +8,10 @@ import numpy as np
 from ffccrf._base_models.blend import blend_of, fit_blend
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.kernel_set import KernelSet
+from ffccrf._estimators.regression.novelty import Novelty
 from ffccrf._estimators.regression.training_rows import TrainingRows
+from ffccrf._estimators.regression.transform import LabelTransform
+from ffccrf._gaussian.calibration import Calibration
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._graph.rows import Rows
 from ffccrf._graph.training_sums import LabelledRows
@@ -36,6 +39,11 @@ class LabelScale(Stored):
         out *= 1 / self.scale
         return out
 
+    def restored(self, values: Floats) -> Floats:
+        out = values * self.scale
+        out += self.centre
+        return out
+
     def nodes(self, rows: Rows, bases: list[BasePrediction], y: Floats | None) -> Nodes:
         confidences = tuple(base.confidence for base in bases)
         predictions = tuple(self.standardized(base.values) for base in bases)
@@ -54,8 +62,12 @@ class FittedRegression(Stored):
     # Its own copy, so that editing `kernels_` does not change the fitted model.
     kernels: KernelSet
     seed: int
-    curves: Floats | None
+    calibration: Calibration | None
     training: TrainingRows | None
+    novelty: Novelty = Novelty()  # noqa: RUF009
+    transform: LabelTransform | None = None
+    # Unknown in format 1, whose draws do not need it.
+    n_labels: int = 0
 
     @cached_property
     def labelled(self) -> LabelledRows | None:

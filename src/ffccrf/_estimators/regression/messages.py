@@ -5,6 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ffccrf._estimators.regression.settings import RegressionOptions
 from ffccrf._gaussian.weights import MEAN_FIELD_COUPLING, Learned
 from ffccrf._support.messages import warn_user
+from ffccrf._support.types import Column
 
 
 def warn_of_learning(learned: Learned, options: RegressionOptions) -> None:
@@ -12,12 +13,22 @@ def warn_of_learning(learned: Learned, options: RegressionOptions) -> None:
         _warn(_solver_message(options))
     if not learned.converged:
         _warn(f"The optimiser stopped at max_iter={options.max_iter}. Raise max_iter or tol.")
-    if learned.at_bound and options.objective == "mean_field":
-        _warn(
-            f"The mean-field objective drove the coupling to its bound of {MEAN_FIELD_COUPLING:g}, "
-            "so the base predictions hardly count. Try objective='likelihood', "
-            "'pseudo_likelihood' or 'squared_error'."
-        )
+
+
+def warn_of_coupling(ratio: float) -> None:
+    _warn(
+        f"The mean-field objective drove the coupling to its bound of {MEAN_FIELD_COUPLING:g}, "
+        f"and the held-out error is {ratio**0.5 - 1:.0%} higher than it need be. Try "
+        "objective='likelihood', 'pseudo_likelihood' or 'squared_error'."
+    )
+
+
+def warn_of_future(column: Column) -> None:
+    warn_user(
+        f"Most of these rows are later, in column {column!r}, than all training rows, but no fold "
+        "held out the future, so the intervals may be too narrow. Sort the training rows by time, "
+        "and fit with cv=TimeSeriesSplit()."
+    )
 
 
 def warn_of_prediction(options: RegressionOptions) -> None:

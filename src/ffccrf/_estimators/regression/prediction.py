@@ -5,14 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.parameters import runner_of
 from ffccrf._estimators.regression.bases import predict_bases
+from ffccrf._estimators.regression.distribution import Distribution
+from ffccrf._estimators.regression.draws import residual_scores, scores_of, unlinked_scores
 from ffccrf._estimators.regression.fitted import FittedRegression
-from ffccrf._estimators.regression.messages import warn_of_prediction
+from ffccrf._estimators.regression.messages import warn_of_future, warn_of_prediction
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
-from ffccrf._gaussian.calibration import calibrated_variance
+from ffccrf._estimators.regression.transform import transformed_predictions
+from ffccrf._estimators.regression.uncertainty import base_variance, gather_evidence
+from ffccrf._gaussian.calibration import Calibration
+from ffccrf._gaussian.error_shape import ErrorShape
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._gaussian.posterior import Posterior, Request, infer
+from ffccrf._gaussian.spread import spread_from_field, spread_from_labels
 from ffccrf._kernels.coordinates import Coordinates, naming_the_cause, refuse_infinities
 from ffccrf._support.types import Column, Floats
 from ffccrf._table.table import Table
@@ -21,84 +28,154 @@ from ffccrf._table.table import Table
 _MARGINAL_TOL, _CALIBRATED_TOL = 0.03, 0.05
 
 
-class Wanted(NamedTuple):
-    std: bool
-    n_draws: int = 0
-    draw_seed: int = 0
-
-
-class Prediction(NamedTuple):
-    """What was not wanted is empty."""
-
-    mean: Floats
-    std: Floats
-    draws: Floats
+class NewRows(NamedTuple):
+    table: Table
+    # On the modelled scale, but not standardised.
+    y_known: Floats | None
+    bases: list[BasePrediction]
+    nodes: Nodes
+    # The columns of the kernels.
+    values: dict[Column, Floats]
 
 
 class Predictor(NamedTuple):
-    """A fitted model; `weights` are α then β, for y in its own units."""
+    """A fitted model; `weights` are α then β, for y before it is standardised."""
 
     options: RegressionOptions
     estimators: list[tuple[str, Any]]
     weights: Floats
     fitted: FittedRegression
 
-    def predict(self, table: Table, y_known: Floats | None, wanted: Wanted) -> Prediction:
-        options, fitted = self.options, self.fitted
-        request = self._request(wanted)
-        nodes, values = self.read(table, y_known)
-        if not request.linked:
-            refuse_infinities(values)  # no filter will read these rows
-        with naming_the_cause(fitted.kernels.named, values):
-            linked = _linked_to_labels(fitted, nodes, options.neighbors)
-            posterior = infer(linked, request, runner_of(options))
-        if not posterior.converged:
-            warn_of_prediction(options)
-        mean, std, draws = posterior.mean, np.empty(0), np.empty(0)
-        mean *= fitted.label_scale.scale
-        mean += fitted.label_scale.centre
-        if wanted.std:
-            std = (
-                np.sqrt(_variance(fitted, nodes, posterior, options.variance))
-                * fitted.label_scale.scale
-            )
-        if y_known is not None:
-            known = ~np.isnan(y_known)
-            mean[known] = y_known[known]
-            if wanted.std:
-                std[known] = 0.0
-        if wanted.n_draws:
-            draws = mean[:, None] + posterior.noise * (std / np.sqrt(posterior.marginal))[:, None]
-        return Prediction(mean, std, draws)
+    def mean(self, table: Table, y_known: Floats | None) -> Floats:
+        if self.fitted.transform is None:
+            posterior = self._solve(self.read(table, y_known), self._mean_request())[1]
+            mean = self.fitted.label_scale.restored(posterior.mean)
+        else:
+            # The mean of a transformed y depends on its spread.
+            mean = self._distribution(self.read(table, y_known))[0].moments()[0]
+        return _as_given(mean, y_known)
 
-    def read(self, table: Table, y: Floats | None) -> tuple[Nodes, dict[Column, Floats]]:
-        """Return the rows as nodes, and the columns of their kernels."""
-        fitted, position = self.fitted, self.fitted.schema.group_position
+    def moments(self, table: Table, y_known: Floats | None) -> tuple[Floats, Floats]:
+        mean, std = self._intervals(self.read(table, y_known))[0].moments()
+        return _as_given(mean, y_known), _as_given(std, None if y_known is None else 0 * y_known)
+
+    def quantiles(self, table: Table, y_known: Floats | None, scores: Floats) -> Floats:
+        return _as_given(self._intervals(self.read(table, y_known))[0].quantiles(scores), y_known)
+
+    def draws(self, table: Table, y_known: Floats | None, n_draws: int, seed: int) -> Floats:
+        rows = self.read(table, y_known)
+        distribution, posterior = self._intervals(rows, n_draws, seed)
+        if len(posterior.noise):
+            scores = scores_of(posterior.noise, posterior.marginal)
+        else:
+            scores = self._scores_given_labels(rows, n_draws, seed)
+        return _as_given(distribution.draws(scores), y_known)
+
+    def read(self, table: Table, y_known: Floats | None) -> NewRows:
+        fitted, transform = self.fitted, self.fitted.transform
+        if transform is not None and y_known is not None:
+            y_known = transform.checked(y_known, "y_known")
         groups = fitted.schema.groups(table)
-        bases = predict_bases(self.estimators, table, fitted.schema, y)
+        bases = predict_bases(self.estimators, table, fitted.schema, y_known)
+        bases = transformed_predictions(transform, self.estimators, bases)
         predictions = {name: b.values for (name, _), b in zip(self.estimators, bases, strict=True)}
-        values = Coordinates(table, predictions, position).read(fitted.kernels.named)
+        coordinates = Coordinates(table, predictions, fitted.schema.group_position)
+        values = coordinates.read(fitted.kernels.named)
         rows = fitted.kernels.rows(values, table.n_rows, groups)
-        return fitted.label_scale.nodes(rows, bases, y), values
+        return NewRows(
+            table, y_known, bases, fitted.label_scale.nodes(rows, bases, y_known), values
+        )
 
-    def _request(self, wanted: Wanted) -> Request:
-        request = mean_request(
-            self.options, self.weights * self.fitted.label_scale.scale**2, self.fitted.seed
-        )
-        if not wanted.std:
-            return request
-        variance = self.options.variance
-        if variance == "calibrated" and self.fitted.curves is None:
+    def _scores_given_labels(self, rows: NewRows, n_draws: int, seed: int) -> Floats:
+        fitted, rng = self.fitted, np.random.default_rng(seed)
+        if not fitted.kernels.named:
+            return unlinked_scores(len(rows.nodes), fitted.n_labels, n_draws, rng)
+        names, beta = [name for name, _ in self.estimators], self.weights[len(self.estimators) :]
+        scores = residual_scores(fitted, beta, names, rows.nodes, rows.values, n_draws, rng)
+        if scores is not None:
+            return scores
+        # On a graph, or in many dimensions, there is no grid to refine.
+        request = replace(self._mean_request(), marginal_tol=_CALIBRATED_TOL, rough=True)
+        _, posterior = self._solve(rows, replace(request, n_draws=n_draws, draw_seed=seed))
+        return scores_of(posterior.noise, posterior.marginal)
+
+    def _mean_request(self) -> Request:
+        weights = self.weights * self.fitted.label_scale.scale**2
+        return mean_request(self.options, weights, self.fitted.seed)
+
+    def _solve(self, rows: NewRows, request: Request) -> tuple[Nodes, Posterior]:
+        """Return the nodes with their edges to labels, and the field's answer."""
+        if not request.linked:
+            refuse_infinities(rows.values)  # no filter will read these rows
+        with naming_the_cause(self.fitted.kernels.named, rows.values):
+            nodes = _linked_to_labels(self.fitted, rows.nodes, self.options.neighbors)
+            posterior = infer(nodes, request, runner_of(self.options))
+        if not posterior.converged:
+            warn_of_prediction(self.options)
+        return nodes, posterior
+
+    def _intervals(
+        self, rows: NewRows, n_draws: int = 0, seed: int = 0
+    ) -> tuple[Distribution, Posterior]:
+        if (position := self.fitted.novelty.untried_future(rows.table)) is not None:
+            warn_of_future(rows.table.name(position))
+        return self._distribution(rows, n_draws, seed)
+
+    def _distribution(
+        self, rows: NewRows, n_draws: int = 0, seed: int = 0
+    ) -> tuple[Distribution, Posterior]:
+        fitted, kind = self.fitted, self.options.variance
+        calibration = fitted.calibration if kind == "calibrated" else None
+        if kind == "calibrated" and calibration is None:
             raise ValueError("This model was not fitted with variance='calibrated'. Fit it again.")
-        tol = _CALIBRATED_TOL if variance == "calibrated" else _MARGINAL_TOL
-        return replace(
-            request,
-            marginal_tol=tol if variance != "mean_field" or wanted.n_draws else None,
-            rough=variance == "calibrated",
-            conditional_variance=variance == "mean_field",
-            n_draws=wanted.n_draws,
-            draw_seed=wanted.draw_seed,
-        )
+        request = self._mean_request()
+        if not (calibration and calibration.from_labels):
+            tol = _CALIBRATED_TOL if calibration else _MARGINAL_TOL
+            request = replace(
+                request,
+                marginal_tol=tol if kind != "mean_field" or n_draws else None,
+                rough=calibration is not None,
+                conditional_variance=kind == "mean_field",
+                n_draws=n_draws,
+                draw_seed=seed,
+            )
+        nodes, posterior = self._solve(rows, request)
+        added: Floats | float = 0.0
+        if calibration is None:
+            usual = posterior.conditional if kind == "mean_field" else posterior.marginal
+            level, shape = posterior.mean, ErrorShape.normal()
+        else:
+            usual, added, level = self._calibrated(calibration, rows, nodes, request, posterior)
+            shape = calibration.shape
+        scale = fitted.label_scale
+        if (lacking := nodes.lacks_prediction()).any():
+            usual = np.where(lacking, np.minimum(usual, scale.variance / scale.scale**2), usual)
+        return Distribution(
+            posterior.mean, usual, added, level, shape, scale, fitted.transform
+        ), posterior
+
+    def _calibrated(
+        self,
+        calibration: Calibration,
+        rows: NewRows,
+        nodes: Nodes,
+        request: Request,
+        posterior: Posterior,
+    ) -> tuple[Floats, Floats | float, Floats]:
+        """Return the variance but for novelty, what novelty adds, and each row's level."""
+        fitted, scale = self.fitted, self.fitted.label_scale
+        has_known = nodes.y is not None and self.options.neighbors == "all"
+        if has_known and (calibration.from_labels or len(calibration.curves) == 1):
+            # Known rows are labels, and no mere neighbours.
+            nodes = _linked_to_labels(fitted, rows.nodes, "train")
+        if calibration.from_labels:
+            spread = spread_from_labels(nodes, request)
+        else:
+            spread = spread_from_field(nodes, request, posterior)
+        own = base_variance(rows.bases, scale.blend_weights) if calibration.from_base else None
+        own = None if own is None else own / scale.scale**2
+        evidence = gather_evidence(nodes, spread, own, fitted.novelty.variances(rows.table))
+        return *calibration.variances(evidence), spread.level
 
 
 def _linked_to_labels(fitted: FittedRegression, nodes: Nodes, neighbors: str) -> Nodes:
@@ -117,11 +194,8 @@ def _linked_to_labels(fitted: FittedRegression, nodes: Nodes, neighbors: str) ->
     return nodes.linked_to(labelled)
 
 
-def _variance(fitted: FittedRegression, nodes: Nodes, posterior: Posterior, kind: str) -> Floats:
-    variance = posterior.conditional if kind == "mean_field" else posterior.marginal
-    if kind == "calibrated" and fitted.curves is not None:
-        variance = calibrated_variance(fitted.curves, variance, posterior.support)
-    cap = np.where(
-        nodes.lacks_prediction(), fitted.label_scale.variance / fitted.label_scale.scale**2, np.inf
-    )
-    return np.minimum(variance, cap)
+def _as_given(results: Floats, y_known: Floats | None) -> Floats:
+    if y_known is not None:
+        known = ~np.isnan(y_known)
+        results[known] = y_known[known].reshape(-1, *[1] * (results.ndim - 1))
+    return results

@@ -14,6 +14,7 @@ from ffccrf._estimators.parameters import (
     check_tolerance,
     searches,
 )
+from ffccrf._estimators.regression.transform import check_transformer
 from ffccrf._gaussian.mean import Solver
 from ffccrf._gaussian.objectives import OBJECTIVES, Setting
 from ffccrf._gaussian.posterior import Request
@@ -34,6 +35,7 @@ class RegressionOptions(Options, Protocol):
     optimizer: Any
     solver: Any
     variance: Any
+    transformer: Any
     alpha_init: Any
     beta_init: Any
     solver_tol: float
@@ -46,6 +48,7 @@ def check_values(options: RegressionOptions) -> None:
     check_choice("optimizer", options.optimizer, (*OPTIMIZERS, None))
     check_choice("solver", options.solver, ("cg", "jacobi"))
     check_choice("variance", options.variance, ("calibrated", "marginal", "mean_field"))
+    check_transformer(options.transformer)
     check_tolerance("solver_tol", options.solver_tol)
     check_scalar(options.solver_max_iter, "solver_max_iter", Integral, min_val=1)
 
@@ -78,6 +81,15 @@ def learning_setting(options: RegressionOptions, seed: int) -> Setting:
 def mean_request(options: RegressionOptions, weights: Floats, seed: int) -> Request:
     solver = Solver(options.solver, options.solver_tol, options.solver_max_iter)
     return Request(weights, solver, options.neighbors != "train", seed)
+
+
+def initial_alpha(options: RegressionOptions, count: int) -> Floats:
+    """Three values serve the first three default models, whichever others join them."""
+    given = options.alpha_init
+    if options.estimators is None and np.shape(given) == (3,):
+        listed = initial_weights("alpha_init", given, 3)
+        return np.append(listed, np.full(count - 3, listed.mean()))
+    return initial_weights("alpha_init", given, count)
 
 
 def initial_weights(name: str, given: Any, count: int) -> Floats:

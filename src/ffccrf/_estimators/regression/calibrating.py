@@ -1,0 +1,59 @@
+"""The last stage of ``fit``: from the errors of held-out rows to the calibration."""
+
+import numpy as np
+
+from ffccrf._base_models.readers import ColumnReader
+from ffccrf._estimators.parameters import runner_of
+from ffccrf._estimators.regression.candidates import Bases, CandidateField
+from ffccrf._estimators.regression.novelty import Novelty, watch_columns
+from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
+from ffccrf._estimators.regression.uncertainty import (
+    base_variance,
+    counts_labels_alone,
+    gather_evidence,
+)
+from ffccrf._gaussian.calibration import Calibration, HeldOut, fit_calibration
+from ffccrf._gaussian.held_out import Outcome, run_trials
+from ffccrf._gaussian.spread import Spread
+from ffccrf._learning.trials import other_densities
+from ffccrf._support.types import Floats
+
+
+def calibrate(
+    options: RegressionOptions, bases: Bases, field: CandidateField
+) -> tuple[Calibration, Novelty]:
+    from_labels = counts_labels_alone(bases.estimators, options.neighbors)
+    scale, (first, *others) = bases.label_scale, field.outcomes
+    own = base_variance(bases.predictions, scale.blend_weights) if from_labels else None
+    request = mean_request(options, field.learned.weights, bases.data.seed)
+    if request.linked and field.kernels.named and not from_labels:
+        trials = other_densities(field.nodes.rows, field.trials, request.seed)
+        varied = run_trials(field.nodes, trials, request, runner_of(options), with_variances=True)
+        first = Outcome.concatenate([first, varied])
+    novelty, parts = _watch(bases)
+
+    def sample(outcome: Outcome) -> HeldOut:
+        rows = outcome.rows
+        nodes = field.nodes.take(rows)
+        evidence = gather_evidence(
+            nodes,
+            Spread(*outcome.spread),
+            None if own is None else own[rows] / scale.scale**2,
+            {name: part[rows] for name, part in parts.items()},
+        )
+        noise = np.zeros(len(rows)) if nodes.noise is None else nodes.noise
+        return HeldOut(outcome.errors, noise, evidence)
+
+    samples = [sample(outcome) for outcome in (first, *others)]
+    return fit_calibration(samples, from_labels=from_labels, from_base=own is not None), novelty
+
+
+def _watch(bases: Bases) -> tuple[Novelty, dict[str, Floats]]:
+    """A measurement is as good outside the training range: only fitted models extrapolate."""
+    data = bases.data
+    fits = [not isinstance(model, ColumnReader) for _, model in bases.estimators]
+    share = float(bases.label_scale.blend_weights @ fits)
+    if not share:
+        return Novelty(), {}
+    positions = data.table.features(without=data.schema.group_position)
+    return watch_columns(data.table, positions, data.y, bases.folds, share)

@@ -1,0 +1,136 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import TimeSeriesSplit
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.tree import DecisionTreeRegressor
+
+from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def waves(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 10, (n_rows, 2))
+    return X, np.sin(X[:, 0]) * np.cos(X[:, 1]) + rng.normal(0, 0.1, n_rows)
+
+
+def grid(side):
+    return np.indices((side, side)).reshape(2, -1).T * 10 / (side - 1)
+
+
+def spatial(**options):
+    parts = [("mean", DummyRegressor())], [("near", GaussianKernel([0, 1], 0.4))]
+    return FFCCRFRegressor(*parts, objective="pseudo_likelihood", random_state=0, **options)
+
+
+def without_kernels(model, **options):
+    return FFCCRFRegressor([("base", model)], [], random_state=0, **options)
+
+
+def held(model, X, y):
+    mean, std = model.predict(X, return_std=True)
+    return np.abs(y - mean) < 1.645 * std
+
+
+@pytest.mark.parametrize("neighbors", ["all", "train"])
+def test_a_deviation_is_the_same_alone_as_inside_a_grid(neighbors):
+    model, (new, _) = spatial(neighbors=neighbors).fit(*waves(300)), waves(5, seed=1)
+    alone = [model.predict(row[None], return_std=True)[1][0] for row in new]
+    assert_allclose(model.predict(np.vstack([new, grid(80)]), return_std=True)[1][:5], alone)
+
+
+def test_a_deviation_grows_in_a_hole_and_shrinks_beside_known_rows():
+    (X, y), (new, truth) = waves(500), waves(500, seed=1)
+    model = spatial().fit(*(part[np.hypot(*(X - 5).T) > 2.5] for part in (X, y)))
+    hole, rim = np.hypot(*(new - 5).T) < 1, np.hypot(*(new - 5).T) > 3
+    _, std = model.predict(new, return_std=True)
+    assert std[rim].mean() * 2 < std[hole].mean() < 1.5 * y.std()
+    _, informed = model.predict(new, return_std=True, y_known=np.where(hole, np.nan, truth))
+    assert informed[hole].mean() < 0.9 * std[hole].mean()
+
+
+@pytest.mark.parametrize("kernels", [None, []])
+def test_the_spread_of_an_areas_mean_settles(kernels):
+    model = spatial() if kernels is None else spatial().set_params(kernels=kernels)
+    model.fit(*waves(100))
+    draws = [model.sample_y(grid(side), 300) for side in (25, 70)]
+    assert draws[1].mean(axis=0).std() == pytest.approx(draws[0].mean(axis=0).std(), rel=0.25)
+    _, std = model.predict(grid(25), return_std=True)
+    assert np.mean(draws[0].std(axis=1) / std) == pytest.approx(1, abs=0.05)
+
+
+def test_each_fifth_of_the_predictions_is_covered():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(1, 10, (8000, 1))
+    y = X[:, 0] * rng.normal(1, 0.1, 8000)
+    inside = held(without_kernels(Ridge()).fit(X[:3000], y[:3000]), X[3000:], y[3000:])
+    fifths = inside[np.argsort(X[3000:, 0])].reshape(5, -1).mean(axis=1)
+    assert_allclose(fifths, 0.9, atol=0.04)
+
+
+def test_rows_on_which_the_base_models_disagree_are_wider():
+    rng = np.random.default_rng(0)
+    y, spread = rng.normal(0, 5, 4000), np.tile([0.2, 2.0], 2000)
+    X = y[:, None] + spread[:, None] * rng.normal(size=(4000, 3))
+    model = FFCCRFRegressor([(f"s{j}", PredictionColumn(j)) for j in range(3)], [], random_state=0)
+    _, std = model.fit(X[:2000], y[:2000]).predict(X[2000:], return_std=True)
+    assert np.median(std[1::2]) > 4 * np.median(std[::2])
+
+
+def test_only_a_column_that_matters_widens_rows_beyond_its_range():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 12, (300, 2))
+    model = without_kernels(DecisionTreeRegressor(min_samples_leaf=5, random_state=0))
+    model.fit(X, 2 * X[:, 0] + rng.normal(0, 0.3, 300))
+    mean, std = model.predict([[6, 6], [6, 100], [24, 6], [-12, 6]], return_std=True)
+    assert std[1] < 1.5 * std[0]
+    assert (np.abs(mean[2:] - [48, -24]) < 2.5 * std[2:]).all()
+
+
+def test_an_unseen_category_is_wide_enough_to_be_any():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(6, size=300)
+    X, y = pd.DataFrame({"kind": np.array(list("abcdef"))[kind]}), kind + rng.normal(0, 0.1, 300)
+    model = without_kernels(make_pipeline(OneHotEncoder(handle_unknown="ignore"), Ridge()))
+    _, std = model.fit(X, y).predict(pd.DataFrame({"kind": ["a", "new"]}), return_std=True)
+    assert_allclose(std, [0.1, y.std()], rtol=0.25)
+
+
+def test_later_dates_warn_unless_the_folds_held_out_the_future():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=400)})
+    y = np.cumsum(rng.normal(size=400))
+    base = make_pipeline(
+        make_column_transformer((FunctionTransformer(lambda day: day.astype("int64")), ["day"])),
+        KNeighborsRegressor(),
+    )
+    shuffled = without_kernels(base).fit(X[:300], y[:300])
+    shuffled.predict(X[300:])
+    shuffled.predict(X[:310], return_std=True)
+    with pytest.warns(UserWarning, match="'day'.*TimeSeriesSplit"):
+        _, narrow = shuffled.predict(X[300:303], return_std=True)
+    ordered = without_kernels(base, cv=TimeSeriesSplit()).fit(X[:300], y[:300])
+    assert (ordered.predict(X[300:303], return_std=True)[1] > narrow).all()
+
+
+@pytest.mark.parametrize(("on", "suffers"), [("residuals", False), ("outputs", True)])
+def test_a_coupling_at_its_bound_warns_only_if_held_out_rows_suffer(on, suffers):
+    X, y = waves(1000)
+    sensor = y + np.sin(X[:, 0] / 3) if suffers else np.zeros(1000)
+    parts = [("sensor", PredictionColumn(2))], [("near", GaussianKernel([0, 1], 0.4, on=on))]
+    model = FFCCRFRegressor(*parts, neighbors="batch" if suffers else "all", random_state=0)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.fit(np.column_stack([X, sensor]), y)
+    assert model.shares_["near"] > 0.98
+    assert [w.category for w in caught] == [ConvergenceWarning] * suffers

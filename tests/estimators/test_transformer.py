@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression, PoissonRegressor
+from sklearn.preprocessing import FunctionTransformer, PowerTransformer, QuantileTransformer
+
+from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
+
+SHARES = np.array([0.05, 0.5, 0.95])
+
+
+def prices(n_rows, seed=0):
+    """The logarithm is ``1 + x``, with a deviation of 0.6."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 2, (n_rows, 1))
+    return X, np.exp(1 + X[:, 0] + rng.normal(0, 0.6, n_rows))
+
+
+def linear(transformer, kernels=(), **options):
+    parts = [("line", LinearRegression())], list(kernels)
+    return FFCCRFRegressor(*parts, transformer=transformer, random_state=0, **options)
+
+
+@pytest.mark.parametrize("variance", ["calibrated", "marginal"])
+@pytest.mark.parametrize(
+    "transformer",
+    [
+        "log",
+        PowerTransformer("box-cox"),
+        FunctionTransformer(lambda y: -np.log(y), lambda t: np.exp(-t)),
+    ],
+    ids=["named", "fitted", "decreasing"],
+)
+def test_everything_is_that_of_the_lognormal(transformer, variance):
+    model = linear(transformer, variance=variance).fit(*prices(8000))
+    new = np.array([[0.3], [1.0], [1.7]])
+    median = np.exp(1 + new)
+    mean, std = model.predict(new, return_std=True)
+    assert_array_equal(model.predict(new), mean)
+    assert_allclose(mean, median[:, 0] * np.exp(0.18), rtol=0.03)
+    assert_allclose(std, mean * np.sqrt(np.expm1(0.36)), rtol=0.1)
+    expected = median * np.exp(0.6 * norm.ppf(SHARES))
+    assert_allclose(model.predict_quantiles(new, SHARES), expected, rtol=0.07)
+    draws = model.sample_y(new, 40_000)
+    assert_allclose([draws.mean(axis=1), draws.std(axis=1)], [mean, std], rtol=0.04)
+
+
+@pytest.mark.parametrize("transformer", ["log1p", "sqrt", QuantileTransformer(n_quantiles=50)])
+def test_counts_give_nothing_negative_and_quantiles_that_never_cross(transformer):
+    rng = np.random.default_rng(0)
+    X, new = rng.uniform(0, 2, (600, 1)), np.linspace(-3, 4, 50)[:, None]
+    y = rng.poisson(np.exp(3 * X[:, 0] - 4))
+    model = linear(transformer, [("near", GaussianKernel([0], 0.1))]).fit(X, y)
+    quantiles = model.predict_quantiles(new, np.linspace(1e-6, 1 - 1e-6, 40))
+    assert (np.diff(quantiles) >= 0).all()
+    assert min(quantiles.min(), model.predict(new).min(), model.sample_y(new, 50).min()) >= 0
+    assert model.predict_quantiles([[0.1]], 0.5)[0, 0] < 0.02
+
+
+def test_quantiles_follow_a_skew_without_a_transformer():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 2, (6000, 1))
+    model = linear(None).fit(X, X[:, 0] + rng.exponential(size=6000))
+    assert_allclose(model.predict_quantiles([[1.0]], SHARES)[0], 1 - np.log1p(-SHARES), rtol=0.07)
+
+
+def test_columns_known_values_and_errors_are_in_the_units_of_y():
+    X, y = prices(300)
+    guess = y * np.random.default_rng(1).lognormal(0, 0.3, 300)
+    known, error = np.where(X[:, 0] < 0.5, y, np.nan), 1e-3 * y
+
+    def fitted(transformer, scale, y_std):
+        parts = [("guess", PredictionColumn(1))], [("near", GaussianKernel([0], 0.1))]
+        options = {"objective": "pseudo_likelihood", "variance": "marginal"}
+        table = np.column_stack([X, scale(guess)])
+        model = FFCCRFRegressor(*parts, transformer=transformer, random_state=0, **options)
+        model.fit(table, scale(y), y_std=y_std)
+        return model.predict_quantiles(table, SHARES, y_known=scale(known))
+
+    found = fitted("log", lambda values: values, error)
+    # A guess below all labels moves up to them.
+    guess = np.maximum(guess, y.min())
+    assert_allclose(found, np.exp(fitted(None, np.log, error / y)), rtol=1e-4)
+    assert (found[X[:, 0] < 0.5] == y[X[:, 0] < 0.5, None]).all()
+
+
+def test_a_frozen_model_predicts_in_the_units_of_y():
+    frozen = FrozenEstimator(PoissonRegressor(alpha=0).fit(*prices(2000, seed=1)))
+    model = linear("log").set_params(line=frozen).fit(*prices(2000))
+    assert model.predict([[1.0]])[0] == pytest.approx(np.exp(2.18), rel=0.06)
+
+
+def test_novelty_widens_a_row_and_leaves_its_mean_finite():
+    model = linear("log").fit(*prices(2000))
+    mean, std = model.predict([[8.0]], return_std=True)
+    assert mean[0] == pytest.approx(np.exp(9.18), rel=0.3)
+    assert 10 * mean[0] < std[0] < np.inf
+
+
+@pytest.mark.parametrize(
+    ("transformer", "shift", "message"),
+    [
+        ("log", -100, "y holds -.*only values above 0"),
+        ("sqrt", -100, "only values from 0 up"),
+        ("logit", 0, "is unknown. Use one of"),
+        (np.log, 0, "is unknown. Use one of"),
+        (FunctionTransformer(np.sin, np.arcsin, check_inverse=False), 0, "not monotone"),
+        (FunctionTransformer(np.log), 0, "does not undo it"),
+    ],
+)
+def test_a_transformer_that_cannot_serve_is_refused(transformer, shift, message):
+    X, y = prices(50)
+    with pytest.raises(ValueError, match=message):
+        linear(transformer).fit(X, y + shift)
+
+
+def test_bad_known_values_and_quantiles_are_refused():
+    model = linear("log").fit(*prices(50))
+    with pytest.raises(ValueError, match="y_known holds 0"):
+        model.predict([[1.0]], y_known=[0.0])
+    for quantiles in (0, 95, [], [[0.5]], np.nan, np.ma.masked_equal([0.1, 0.5], 0.5)):
+        with pytest.raises(ValueError, match="strictly between 0 and 1"):
+            model.predict_quantiles([[1.0]], quantiles)
