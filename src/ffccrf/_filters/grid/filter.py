@@ -1,0 +1,107 @@
+"""Spread onto the grid, blur and gather: at the same points, or at new ones."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ffccrf._filters.grid.blur import Blur
+from ffccrf._filters.grid.stencil import MAX_DIMENSIONS, stencil_for
+from ffccrf._filters.grid.tiles import Tiling
+from ffccrf._filters.grid.transfer import Transfer
+from ffccrf._filters.interface import Filter, PointCloud, SpreadError
+from ffccrf._filters.operator import with_scales
+from ffccrf._support.types import Floats
+
+# A grid may hold the larger of these: 1 GiB of nodes, or so many for each point.
+MAX_NODES, MAX_NODES_PER_POINT = 2**27, 64
+# Channels, or new points, are taken in parts of about this many nodes, to bound the memory.
+_NODES_AT_ONCE = 2**21
+# The patches of more channels than this would push each other out of the cache.
+_CHANNELS_AT_ONCE = 8
+
+
+class GridFilter(Filter):
+    """The matrix ``S B Sᵀ``, of B-spline weights `S` and a separable blur `B`."""
+
+    def __init__(self, cloud: PointCloud, tol: float) -> None:
+        tiling, self._transfer = _lay_out(cloud, tol, 1)
+        stencil, tiles = self._transfer.stencil, self._transfer.points.tiles
+        self._blur = Blur(stencil, tiling.strides, tiles, tiles)
+        self.n_points, self.n_nodes = len(cloud), self._blur.n_nodes
+        _check_size(self.n_nodes, self.n_points)
+
+    def diagonal(self) -> Floats:
+        points, weights = self._transfer.points, np.empty(self.n_points)
+        weights[points.rows] = self._transfer.stencil.self_weights(points.offsets)
+        return weights
+
+    def apply(self, values: NDArray[Any]) -> NDArray[Any]:
+        out = np.empty_like(values)
+        self._multiply(values, out, None, None)
+        return out
+
+    def add_product(self, values: Floats, out: Floats, factor: float, scale: Floats | None) -> None:
+        self._multiply(values, out, factor, scale)
+
+    def _multiply(
+        self, values: NDArray[Any], out: NDArray[Any], factor: float | None, scale: Floats | None
+    ) -> None:
+        if values.shape != out.shape or len(values) != self.n_points:
+            raise ValueError(f"values and out must have one shape, with {self.n_points} rows.")
+        if values.ndim == 1:
+            values, out = values[:, None], out[:, None]
+        channels = range(values.shape[1])
+        step = min(max(_NODES_AT_ONCE // max(self.n_nodes, 1), 1), _CHANNELS_AT_ONCE)
+        for first in channels[::step]:
+            patches = self._blur(self._transfer.spread(values, channels[first:][:step], scale))
+            self._transfer.gather(patches, out, first, scale, factor)
+
+
+class GridEvaluator:
+    """The sums of fixed values at new points.
+
+    The values are spread once, and blurred only into the tiles that a call asks about: all the
+    tiles within reach could be 27 times as many as hold a point.
+    """
+
+    def __init__(self, cloud: PointCloud, values: Floats, tol: float) -> None:
+        channels = range(values.shape[1])
+        self._tiling, transfer = _lay_out(cloud, tol, len(channels))
+        self._stencil, self._tiles = transfer.stencil, transfer.points.tiles
+        self._patches = transfer.spread(np.require(values, np.float64, ["C", "A"]), channels, None)
+        self._scales = cloud.scales
+
+    def __call__(self, cloud: PointCloud) -> Floats:
+        queries = self._tiling.place_queries(with_scales(cloud, self._scales))
+        sums = np.zeros((len(cloud), self._patches.shape[1]))
+        step = max(_NODES_AT_ONCE // max(self._stencil.patch_size * sums.shape[1], 1), 1)
+        for first in range(0, len(queries.tiles), step):
+            part = queries.take(first, first + step)
+            blur = Blur(self._stencil, self._tiling.strides, self._tiles, part.tiles)
+            Transfer(self._stencil, part).gather(blur(self._patches), sums)
+        return sums
+
+
+def _lay_out(cloud: PointCloud, tol: float, n_copies: int) -> tuple[Tiling, Transfer]:
+    d = len(cloud.columns)
+    if not 1 <= d <= MAX_DIMENSIONS:
+        raise ValueError(
+            f"The grid takes 1 to {MAX_DIMENSIONS} dimensions, not {d}. "
+            "Select fewer columns, or use PermutohedralLattice."
+        )
+    stencil = stencil_for(tol, d)
+    tiling = Tiling(cloud, stencil)
+    points = tiling.place(cloud)
+    _check_size(len(points.tiles) * stencil.patch_size * n_copies, len(cloud) * n_copies)
+    return tiling, Transfer(stencil, points)
+
+
+def _check_size(n_nodes: int, n_values: int) -> None:
+    limit = max(MAX_NODES, MAX_NODES_PER_POINT * n_values)
+    if n_nodes > limit:
+        raise SpreadError(
+            f"The points are so scattered that their grid would take {n_nodes / 2**27:,.1f} GiB, "
+            f"past its limit of {limit / 2**27:,.1f} GiB. Use a larger bandwidth, or the lattice, "
+            "whose size does not depend on the spread."
+        )
