@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 import ffccrf.image as image
+from ffccrf._base_models.kriging import LocalKriging
 from ffccrf._base_models.readers import PredictionColumn
 from ffccrf._estimators.regressor import FFCCRFRegressor
 from ffccrf._filters.lattice import PermutohedralLattice
@@ -13,6 +14,7 @@ __all__ = [
     "FFCCRFRegressor",
     "GaussianKernel",
     "GraphKernel",
+    "LocalKriging",
     "PermutohedralLattice",
     "PredictionColumn",
     "image",

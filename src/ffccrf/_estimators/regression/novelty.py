@@ -100,10 +100,10 @@ def watch_columns(
         for train, test in folds:
             low, high = _limits(values[train[finite[train]]])
             held_out[test] = _outside(values[test], low, high)
-            tried_the_future |= is_date and np.mean(values[test] > high) > 0.5
+            tried_the_future |= is_date and bool(np.mean(values[test] > high) > 0.5)
         columns.append(WatchedColumn(j, effects[j], table.kind(j), is_date, limits))
         parts["outside"] += effects[j] * held_out
-    novelty = Novelty(tuple(columns), bool(tried_the_future))
+    novelty = Novelty(tuple(columns), tried_the_future)
     return novelty, {name: part for name, part in parts.items() if part.any()}
 
 
