@@ -42,20 +42,16 @@ def error_over_the_bases(model):
     return rmse(model.predict(X), y) / rmse(model.estimators_[0][1].predict(X), y)
 
 
-def test_kernels_that_help_new_rows_are_kept_though_labels_leak_between_folds():
-    assert error_over_the_bases(fitted()) < 0.99
+@pytest.mark.parametrize("options", [{}, {"ridge": DemandingRidge}])
+def test_kernels_that_help_new_rows_are_kept_though_labels_leak_between_folds(options):
+    assert error_over_the_bases(fitted(**options)) < 0.99
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_leak_does_not_excuse_kernels_that_do_harm(monkeypatch):
     too_fine = [("kernel_0", GaussianKernel([0, 1], [0.004, 0.004], on="residuals"))]
-    monkeypatch.setattr("ffccrf._estimators.kernel_choice._Chooser.search", lambda _: too_fine)
+    monkeypatch.setattr("ffccrf._estimators.kernel_choice._Chooser.search", lambda *_: too_fine)
     untrained = {"beta_init": 1e3, "max_iter": 1}
     assert fitted(**untrained).kernels_ == []
     monkeypatch.setattr("ffccrf._estimators.regression.validation._TOLERATED_RATIO", np.inf)
     assert error_over_the_bases(fitted(**untrained)) > 1.02
-
-
-@pytest.mark.parametrize("options", [{"cv": 2}, {"ridge": DemandingRidge}])
-def test_kernels_are_dropped_where_the_leak_cannot_be_measured(options):
-    assert fitted(**options).kernels_ == []

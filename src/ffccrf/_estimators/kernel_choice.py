@@ -1,11 +1,13 @@
 """What ``"auto"`` means for kernels: between the user's columns and the search's axes."""
 
 from itertools import count
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
+from ffccrf._base_models.fold_plans import few_folds
 from ffccrf._estimators.inputs import Splits, TrainingTable
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import Options, runner_of, searches
@@ -19,12 +21,17 @@ from ffccrf._kernels.gaussian_kernel import (
     learns_bandwidth,
     numeric_bandwidths,
 )
-from ffccrf._search.scorer import Candidate, MakeScorer, Space
+from ffccrf._learning.trials import shares_groups
+from ffccrf._search.scorer import Candidate, HeldOut, MakeScorer, Space
 from ffccrf._search.search import find_kernels, learn_bandwidths
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Axis, Indices
+from ffccrf._table.positions import Positions
 
 Named = list[tuple[str, GaussianKernel]]
+
+# Place, height and time. A kernel on more axes finds next to no neighbours.
+_MAX_KNOWN_AXES = 4
 
 
 def choose_kernels(
@@ -34,12 +41,17 @@ def choose_kernels(
     coordinates: Coordinates,
     splits: Splits,
     make_scorer: MakeScorer,
+    positions: Positions | None = None,
 ) -> KernelSet:
-    """Search for kernels, or fill in the given ones' bandwidths, on the distinct rows."""
+    """Search for kernels, or fill in the given ones' bandwidths, on the distinct rows.
+
+    The search tries the `positions` that the base models found, or else those of the schema.
+    """
     graph = Rows(data.table.n_rows, data.groups)
     chooser = _Chooser(
         coordinates,
         graph,
+        _held_out(options, data, graph, splits),
         splits.distinct,
         make_scorer,
         given.backend,
@@ -47,7 +59,9 @@ def choose_kernels(
         runner_of(options),
     )
     if searches(options):
-        return KernelSet(chooser.search(), given.backend)
+        return KernelSet(
+            chooser.search(positions or data.schema.positions or Positions()), given.backend
+        )
     gaussian = [pair for pair in given.named if isinstance(pair[1], GaussianKernel)]
     filled = dict(chooser.with_bandwidths(gaussian))
     return KernelSet(
@@ -55,27 +69,53 @@ def choose_kernels(
     )
 
 
+def _held_out(options: Options, data: TrainingTable, graph: Rows, splits: Splits) -> HeldOut | None:
+    """Return the folds if they say that a new row lies further from the labels than an old one."""
+    # Shuffled folds may keep repeated rows together, but only one of those is searched.
+    is_random = splits.shuffled or (isinstance(options.cv, Integral) and data.fold_groups is None)
+    if is_random or options.neighbors == "batch":
+        return None
+    if not any(shares_groups(graph, fold) for fold in splits.folds):
+        return None  # kernels can only join the rows of a new graph to each other
+    return HeldOut.of(few_folds(splits.folds, len(graph)), len(graph))
+
+
 class _Chooser(NamedTuple):
     coordinates: Coordinates
     graph: Rows
+    held_out: HeldOut | None
     rows: Indices | slice
     make_scorer: MakeScorer
     backend: str
     seed: int
     runner: Runner
 
-    def search(self) -> Named:
+    def search(self, positions: Positions) -> Named:
         coordinates, bases = self.coordinates, self.coordinates.predictions
+        latlon = positions.latlon
         # A base model may bear its own column's name; the search expects the base models last.
-        columns = [c for c in coordinates.columns_of_kind("number", "time") if c not in bases]
+        columns = [c for c in coordinates.searchable() if c not in (*bases, *(latlon or ()))]
         columns = [c for c in [*columns, *bases] if not np.isinf(coordinates.get(c)).any()]
-        axes = [[coordinates.get(column)[self.rows]] for column in columns]
+        values = {c: coordinates.get(c)[self.rows] for c in [*(latlon or ()), *columns]}
+        # The sphere, if there is one, is the first axis.
+        axes, first = kernel_axes(GaussianKernel(columns, latlon=latlon), values), bool(latlon)
+        place, time = (
+            tuple(first + columns.index(c) for c in listed if c in columns)
+            for listed in (positions.space, positions.time)
+        )
+        place = (0,) * first + place
+        known = [s for s in dict.fromkeys([place, place + time]) if len(s) <= _MAX_KNOWN_AXES]
         names = (f"kernel_{i}" for i in count() if f"kernel_{i}" not in bases)
-        kernels = []
-        for found in find_kernels(self._space(axes), self.make_scorer, self.seed, self.runner):
-            kernel = GaussianKernel([columns[axis] for axis in found.axes])
-            kernel.set_params(on="residuals" if found.on_residuals else "outputs")
-            kernels.append((next(names), self._filled(kernel, found)))
+        space, kernels = self._space(axes), []
+        for found in find_kernels(space, self.make_scorer, self.seed, self.runner, known):
+            pairs = list(zip(found.axes, found.bandwidths, strict=True))
+            used, widths = zip(*sorted(pairs, key=lambda pair: pair[0] >= first), strict=True)
+            kernel = GaussianKernel(
+                [columns[axis - first] for axis in used if axis >= first] or None,
+                latlon=latlon if used[0] < first else None,
+                on="residuals" if found.on_residuals else "outputs",
+            )
+            kernels.append((next(names), self._filled(kernel, widths)))
         return kernels
 
     def with_bandwidths(self, kernels: Named) -> Named:
@@ -100,13 +140,14 @@ class _Chooser(NamedTuple):
         space = self._space(axes)
         learned = learn_bandwidths(space, self.make_scorer, candidates, self.seed, self.runner)
         return [
-            (name, self._filled(kernel, found) if learns_bandwidth(kernel) else kernel)
+            (name, self._filled(kernel, found.bandwidths) if learns_bandwidth(kernel) else kernel)
             for (name, kernel), found in zip(kernels, learned, strict=True)
         ]
 
     def _space(self, axes: list[Axis]) -> Space:
-        return Space(self.graph.take(self.rows), axes, BACKENDS[self.backend])
+        held_out = self.held_out and self.held_out.take(self.rows)
+        return Space(self.graph.take(self.rows), axes, BACKENDS[self.backend], held_out)
 
-    def _filled(self, kernel: GaussianKernel, found: Candidate) -> GaussianKernel:
-        listed = self.coordinates.in_units(kernel, np.array(found.bandwidths))
+    def _filled(self, kernel: GaussianKernel, bandwidths: tuple[float, ...]) -> GaussianKernel:
+        listed = self.coordinates.in_units(kernel, np.array(bandwidths))
         return clone(kernel).set_params(bandwidth=listed[0] if len(listed) == 1 else listed)

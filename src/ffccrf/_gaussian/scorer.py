@@ -7,7 +7,8 @@ import numpy as np
 from ffccrf._filters import SpreadError
 from ffccrf._gaussian.conditionals import Conditionals, plain_base_weights
 from ffccrf._gaussian.nodes import Nodes
-from ffccrf._gaussian.terms import Term, base_terms, laplacian_term, weak_terms
+from ffccrf._gaussian.terms import base_terms, weak_terms
+from ffccrf._graph.edges import edges_among
 from ffccrf._learning.outliers import outlier_limit
 from ffccrf._search.scorer import Candidate, MakeScorer, Model, Scorer, Space
 from ffccrf._support.types import Floats
@@ -24,7 +25,8 @@ def scorers_of(nodes: Nodes) -> MakeScorer:
 class GaussianScorer(Scorer):
     def __init__(self, space: Space, nodes: Nodes) -> None:
         super().__init__(space, nodes.labels)
-        self._nodes, n_bases = nodes, len(nodes.predictions)
+        n_bases, labels = len(nodes.predictions), nodes.labels
+        self._smoothed = np.column_stack([np.ones(len(nodes)), labels, labels - nodes.blend])
         terms = [*base_terms(nodes), *weak_terms(nodes)]
         self._bases = Conditionals.of(terms, n_bases, nodes.labels, self.scored)
         self._plain = plain_base_weights(self._bases, n_bases)
@@ -47,15 +49,23 @@ class GaussianScorer(Scorer):
 
     def _terms(self, kernel: Candidate) -> tuple[Floats, Floats]:
         if kernel not in self._seen:
-            nodes = self._nodes
-            try:
-                term = laplacian_term(self.space.geometry(kernel))
-            except SpreadError:
-                term = Term(0.0)  # a wild outlier rules the candidate out
-            diagonal = np.broadcast_to(term.diagonal, len(nodes))[self.scored]
+            sums = self._neighbour_sums(kernel)
             # A row that is alone has only rounding here, which a large weight could exploit.
-            linked = diagonal > 1e-9
-            smoothed = nodes.labels, nodes.labels - nodes.blend
-            for variant, values in zip(kernel.both_ways(), smoothed, strict=True):
-                self._seen[variant] = term.product(values)[self.scored] * linked, diagonal * linked
+            mass, *totals = 2 * sums.T * (sums[:, 0] > 1e-9)
+            own = self._smoothed[self.scored, 1:].T
+            for variant, values, total in zip(kernel.both_ways(), own, totals, strict=True):
+                self._seen[variant] = mass * values - total, mass
         return self._seen[kernel]
+
+    def _neighbour_sums(self, kernel: Candidate) -> Floats:
+        """Sum 1, the labels and the residuals over the edges of each scored row to the others."""
+        values, held_out = self._smoothed, self.space.held_out
+        try:
+            edges = edges_among(self.space.geometry(kernel))
+        except SpreadError:
+            edges = None  # a wild outlier rules the candidate out
+        if edges is None:
+            return np.zeros_like(values[self.scored])
+        if held_out is not None:
+            return held_out.sums(edges.product, values)[self.scored]
+        return (edges.product(values) - edges.self_weights[:, None] * values)[self.scored]

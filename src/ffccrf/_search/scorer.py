@@ -13,7 +13,7 @@ from ffccrf._filters.bandwidths import bandwidth_for, scaled_points, spreads_of
 from ffccrf._graph.rows import Geometry, Rows
 from ffccrf._learning.newton import Concave, maximize
 from ffccrf._support.sampling import sample_rows
-from ffccrf._support.types import Axis, Floats, Selection
+from ffccrf._support.types import Axis, Floats, Fold, Indices, Mask, Selection
 
 # Scores are sums over at most this many rows, however many the filters hold.
 SCORED_ROWS = 30_000
@@ -41,17 +41,47 @@ class Model(NamedTuple):
     value: float
 
 
+class HeldOut(NamedTuple):
+    """Whose labels a row may be predicted from: those that its own fold trains on."""
+
+    fold_of: Indices
+    trains: Mask  # (rows, folds)
+
+    @classmethod
+    def of(cls, folds: list[Fold], n_rows: int) -> "HeldOut":
+        """The `folds` must hold each row out once."""
+        held_out = cls(np.empty(n_rows, np.intp), np.zeros((n_rows, len(folds)), bool))
+        for index, (train, test) in enumerate(folds):
+            held_out.fold_of[test], held_out.trains[train, index] = index, True
+        return held_out
+
+    def take(self, rows: Selection) -> "HeldOut":
+        return HeldOut(self.fold_of[rows], self.trains[rows])
+
+    def sums(self, product: Callable[[Floats], Floats], values: Floats) -> Floats:
+        """Apply a kernel's `product` to values (n, c), for each row over those that it may see."""
+        n_rows = len(values)
+        by_fold = self.trains[:, :, None] * values[:, None, :]
+        sums = product(by_fold.reshape(n_rows, -1)).reshape(by_fold.shape)
+        return sums[np.arange(n_rows), self.fold_of]
+
+
 @dataclass(frozen=True)
 class Space:
-    """The rows that are searched, and the axes that kernels may use."""
+    """The rows that are searched, and the axes that kernels may use.
+
+    Without `held_out`, each row may be predicted from all the others.
+    """
 
     rows: Rows
     axes: list[Axis]
     backend: Backend
+    held_out: HeldOut | None = None
 
     def take(self, rows: Selection) -> "Space":
         axes = [[part[rows] for part in axis] for axis in self.axes]
-        return Space(self.rows.take(rows), axes, self.backend)
+        held_out = self.held_out and self.held_out.take(rows)
+        return Space(self.rows.take(rows), axes, self.backend, held_out)
 
     @cached_property
     def spreads(self) -> Floats:

@@ -1,6 +1,6 @@
 """Choosing bandwidths, and whole kernels, on the training rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -44,13 +44,16 @@ def learn_bandwidths(
 
 
 def find_kernels(
-    space: Space, make_scorer: MakeScorer, seed: int, runner: Runner
+    space: Space, make_scorer: MakeScorer, seed: int, runner: Runner, known: Sequence[Columns] = ()
 ) -> list[Candidate]:
-    """Return the kernels that earn their place. The last axes are the base predictions."""
+    """Return the kernels that earn their place. The last axes are the base predictions.
+
+    The `known` sets of axes, such as a position, are tried whatever the screen makes of them.
+    """
     if len(space.rows) < _MIN_ROWS:
         return []
     scorer = _sample_scorer(space, make_scorer, seed)
-    model = _Search(scorer).run(runner)
+    model = _Search(scorer).run(known, runner)
     if len(scorer.targets) < len(space.rows) and model.kernels:
         # More rows afford narrower kernels.
         share = len(scorer.targets) / len(space.rows)
@@ -74,23 +77,25 @@ class _Search:
         best_bases = len(scorer.space.axes) - n_bases + np.argsort(-scorer.base.weights)[:3]
         self._predictions = [self._axes.index(axis) for axis in best_bases if axis in self._axes]
 
-    def run(self, runner: Runner) -> Model:
+    def run(self, known: Sequence[Columns], runner: Runner) -> Model:
         scorer = self._scorer
         model = scorer.base
         errors = scorer.errors(model)
         sets = self._screen.singles_and_pairs(errors)
+        untried = [tuple(self._axes.index(a) for a in axes if a in self._axes) for axes in known]
+        untried = [columns for columns in untried if columns]
         for _ in runner.progress(range(_ROUNDS), "kernel search", None):
             sets = self._screen.ranked(sets, errors)[:_SETS_REMEMBERED]
             if not sets:
                 break
-            columns, grown = self._grow(model, sets[:_SETS_TRIED])
+            columns, grown = self._grow(model, [*untried, *sets[:_SETS_TRIED]])
             new_errors = scorer.errors(grown)
             saved = _squares(errors) - _squares(new_errors)
             noise = saved.std() * np.sqrt(len(saved))
             if saved.sum() <= max(_LEAST_T * noise, _LEAST_SHARE * np.vdot(errors, errors), 1e-12):
                 break
             model, errors = grown, new_errors
-            sets.remove(columns)
+            sets, untried = ([s for s in listed if s != columns] for listed in (sets, untried))
         return model
 
     def _grow(self, model: Model, sets: list[Columns]) -> tuple[Columns, Model]:

@@ -1,0 +1,40 @@
+"""Rows as the default models see them: encoded once, for every model and fold."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ffccrf._base_models.neighbours import Places
+from ffccrf._support.types import Floats, Indices, Mask
+
+
+class Examples(NamedTuple):
+    """`y` is complete for training rows. New rows have none, or NaN where it is unknown."""
+
+    encoded: Floats
+    is_category: Mask
+    features: Floats  # for linear models
+    places: Places | None = None
+    y: Any = None
+    # The variance of each label's measurement error, and the weight that this leaves it.
+    noise: Floats | None = None
+    weights: Floats | None = None
+
+    def take(self, rows: Indices) -> "Examples":
+        places = self.places and self.places.take(rows)
+        per_label = (None if values is None else values[rows] for values in self[4:])
+        return Examples(
+            self.encoded[rows], self.is_category, self.features[rows], places, *per_label
+        )
+
+    def weighed(self, errors: Floats, rows: Indices | slice = slice(None)) -> "Examples":
+        """Weigh each label by its precision, given a model's `errors` on some `rows`."""
+        if self.noise is None:
+            return self
+        # What a model misses of exact labels too is estimated by likelihood, to within a fifth.
+        total = float(np.mean(errors**2)) or float(self.noise.max())
+        tried = total * np.geomspace(1e-3, 1, 21)
+        variances = tried[:, None] + self.noise[rows]
+        misfit = tried[np.argmin(np.mean(errors**2 / variances + np.log(variances), axis=1))]
+        weights = 1 / (misfit + self.noise)
+        return self._replace(weights=weights / weights.mean())

@@ -1,0 +1,103 @@
+"""What the labels nearby say of a row: a first guess, and columns for trees to correct it with."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ffccrf._base_models.defaults.examples import Examples
+from ffccrf._base_models.defaults.linear import LinearTrend
+from ffccrf._base_models.neighbours import Neighbours, Places
+from ffccrf._support.pickling import Stored
+from ffccrf._support.types import Floats, Fold, Mask
+
+# The trees see the mean of this many nearest labels: from the next door to the district.
+_COUNTS = np.array([1, 4, 12, 32])
+
+
+@dataclass(frozen=True)
+class NearbyLabels(Stored):
+    """The labels, less a linear trend in the columns that are no position.
+
+    The trend is fitted to the differences between neighbours, as generalised least squares would.
+    A plain regression credits the columns with what belongs to the place, and guesses far worse.
+    """
+
+    places: Places
+    y: Floats
+    residuals: Floats
+    weights: Floats | None
+    trend: LinearTrend
+    # How much of its neighbours' mean residual a row shares.
+    persistence: float
+
+    @classmethod
+    def fit(
+        cls, rows: Examples, in_trend: Mask, folds: list[Fold] | None, like: Self | None = None
+    ) -> tuple[Self, Floats]:
+        """Return the labels, and the `columns` of their own rows, which are held out by `folds`.
+
+        The penalty and the persistence are taken from a fit that this one is `like`.
+        """
+        assert rows.places is not None
+        y, neighbours = rows.y, rows.places.nearest_others(_COUNTS[-1], folds)
+        average = neighbours.averager(len(y), rows.weights)
+        level = np.average(y, weights=rows.weights)
+        centre = np.average(rows.features, axis=0, weights=rows.weights)
+        centred = np.column_stack([(rows.features - centre)[:, in_trend], y - level])
+        around = average @ centred
+
+        def fit_slopes(persistence: float, penalty: float | None) -> LinearTrend:
+            differences = centred - persistence * around
+            return LinearTrend.fit(differences[:, :-1], differences[:, -1], rows.weights, penalty)
+
+        if like is None:
+            first = fit_slopes(1.0, None)
+            own, shared = (part @ np.append(-first.slopes, 1.0) for part in (centred, around))
+            persistence = float(np.clip(own @ shared / (shared @ shared or 1.0), 0, 1))
+            penalty = first.penalty
+        else:
+            persistence, penalty = like.persistence, like.trend.penalty
+        slopes = np.zeros(len(in_trend))
+        slopes[in_trend] = fit_slopes(persistence, penalty).slopes
+        trend = LinearTrend(slopes, float(level - centre @ slopes), penalty)
+        line = trend.predict(rows.features)
+        labels = cls(rows.places, y.copy(), y - line, rows.weights, trend, persistence)
+        return labels, labels._summary(line, neighbours)
+
+    def columns(self, rows: Examples) -> Floats:
+        """Return the first guess at new rows, then the trend and the means of what is nearby.
+
+        Known labels among the new rows inform the others.
+        """
+        assert rows.places is not None
+        line, labels, own = self.trend.predict(rows.features), self, None
+        if rows.y is not None:
+            known = np.flatnonzero(~np.isnan(rows.y))
+            labels = self._joined_by(rows.places.take(known), rows.y[known], line[known])
+            own = np.full(len(line), -1)
+            own[known] = len(self.y) + np.arange(len(known))
+        return labels._summary(line, labels.places.nearest(rows.places, _COUNTS[-1], own))
+
+    def _joined_by(self, places: Places, y: Floats, line: Floats) -> Self:
+        weights = self.weights
+        return replace(
+            self,
+            places=self.places.joined_by(places),
+            y=np.append(self.y, y),
+            residuals=np.append(self.residuals, y - line),
+            weights=None if weights is None else np.append(weights, np.full(len(y), weights.max())),
+        )
+
+    def _summary(self, line: Floats, neighbours: Neighbours) -> Floats:
+        shared = neighbours.averager(len(self.y), self.weights) @ self.residuals
+        presence = neighbours.presence(self.weights)
+        within = np.arange(_COUNTS[-1])[:, None] < _COUNTS
+        mass = presence @ within
+        with np.errstate(invalid="ignore"):  # a row without neighbours gets gaps
+            means = [
+                (presence * v[neighbours.rows]) @ within / mass for v in (self.y, self.residuals)
+            ]
+        reach = neighbours.distances[:, _COUNTS[1::2] - 1]
+        reach[np.isinf(reach)] = np.nan
+        return np.column_stack([line + self.persistence * shared, line, *means, reach])

@@ -1,0 +1,68 @@
+"""scikit-learn's boosted trees, sized for the table."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+from ffccrf._support.pickling import Stored
+from ffccrf._support.types import Floats, Mask
+
+# Each split sees this share of the columns, which makes the trees differ and so average better.
+_COLUMN_SHARE = 0.4
+# Longer steps than this fit the noise.
+_MAX_STEP = 0.3
+
+
+class Effort(NamedTuple):
+    """The most trees and leaves, and the sum of the learning rate over that many trees."""
+
+    n_trees: int
+    n_leaves: int
+    total_rate: float
+
+    def halved(self) -> "Effort":
+        """Half the trees go as far in steps twice as long, and err by about 1% more."""
+        return self._replace(n_trees=self.n_trees // 2)
+
+
+@dataclass(frozen=True)
+class Trees(Stored):
+    """Boosting's thresholds are absolute, so it learns ``y / scale``."""
+
+    model: Any
+    scale: float
+
+    @classmethod
+    def fit(
+        cls,
+        columns: Floats,
+        is_category: Mask,
+        y: Floats,
+        weights: Floats | None,
+        effort: Effort,
+        seed: int,
+    ) -> Self:
+        n_rows = len(y)
+        # A table supports more and larger trees as it grows, in full from about 1,000 rows.
+        share = float(np.clip(np.sqrt(n_rows / 1000), 0.1, 1))
+        n_trees = max(round(share * effort.n_trees), 10)
+        model = HistGradientBoostingRegressor(
+            learning_rate=min(share * effort.total_rate / n_trees, _MAX_STEP),
+            max_iter=n_trees,
+            max_leaf_nodes=int(np.clip(n_rows // 450, 8, effort.n_leaves)),
+            min_samples_leaf=int(np.clip(n_rows // 500, 5, 20)),
+            max_features=_COLUMN_SHARE,
+            early_stopping=False,
+            categorical_features=is_category if is_category.any() else None,
+            random_state=seed,
+        )
+        # The trees refuse a column that is all gaps, as one fold's may be.
+        if (is_empty := np.isnan(columns).all(axis=0)).any():
+            columns = np.where(is_empty, 0.0, columns)
+        scale = float(y.std()) or 1.0
+        return cls(model.fit(columns, y / scale, sample_weight=weights), scale)
+
+    def predict(self, columns: Floats) -> Floats:
+        return self.scale * self.model.predict(columns)
