@@ -158,8 +158,9 @@ def sensors(run: Run) -> Rows:
                 model = run.model(neighbors=neighbors, objective="pseudo_likelihood")
                 model.set_params(estimators=parts[0], kernels=parts[1]).fit(*sensed(n_labels, bias))
                 for multiple, held in found.items():
-                    X, y = sensed(int(multiple * n_labels), bias)
-                    held.append(coverage(y, *model.predict(X, return_std=True)))
+                    n_rows = int(multiple * n_labels)
+                    for X, y in (sensed(n_rows, bias) for _ in range(1 + 200 // n_rows)):
+                        held.append(coverage(y, *model.predict(X, return_std=True)))
             yield {"neighbors": neighbors, "labels": n_labels} | {
                 f"{multiple}×": np.mean(held) for multiple, held in found.items()
             }

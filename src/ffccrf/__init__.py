@@ -6,6 +6,7 @@ import ffccrf.image as image
 from ffccrf._base_models.kriging import LocalKriging
 from ffccrf._base_models.readers import PredictionColumn
 from ffccrf._estimators.regressor import FFCCRFRegressor
+from ffccrf._filters.grid import RegularGrid
 from ffccrf._filters.lattice import PermutohedralLattice
 from ffccrf._kernels.gaussian_kernel import GaussianKernel
 from ffccrf._kernels.graph_kernel import GraphKernel
@@ -17,6 +18,7 @@ __all__ = [
     "LocalKriging",
     "PermutohedralLattice",
     "PredictionColumn",
+    "RegularGrid",
     "image",
 ]
 __version__ = version("ffccrf")

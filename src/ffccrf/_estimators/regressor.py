@@ -60,8 +60,9 @@ default="mean_field"
     variance : {"calibrated", "marginal", "mean_field"}, default="calibrated"
         A variance that is fitted to held-out errors, the field's variance as it is, or the
         paper's equation 9, which is too narrow for intervals.
-    backend : {"lattice", "exact"}, default="lattice"
-        Kernel sums on a permutohedral lattice, or directly in O(N²) time.
+    backend : {"lattice", "grid", "exact"}, default="lattice"
+        Kernel sums on a permutohedral lattice; on a more accurate regular grid up to three
+        dimensions, and the lattice above; or directly in O(N²) time.
     cv : int, splitter or iterable of splits, default=5
         The folds for base models and calibration. An integer means shuffled folds, by group if
         there are that many groups. A splitter receives the group labels.
@@ -147,7 +148,7 @@ default="mean_field"
         optimizer: Literal["lbfgs", "gradient_ascent"] | None = "lbfgs",
         solver: Literal["cg", "jacobi"] = "cg",
         variance: Literal["calibrated", "marginal", "mean_field"] = "calibrated",
-        backend: Literal["lattice", "exact"] = "lattice",
+        backend: Literal["lattice", "grid", "exact"] = "lattice",
         cv: Any = 5,
         alpha_init: ArrayLike | None = None,
         beta_init: ArrayLike | None = None,
