@@ -5,7 +5,7 @@ from scipy.linalg import fractional_matrix_power
 
 from ffccrf._linalg import _vector_ops
 from ffccrf._linalg.chebyshev import apply_series, power_series
-from ffccrf._linalg.conjugate_gradients import Iteration, least_eigenvalue
+from ffccrf._linalg.conjugate_gradients import Iteration, eigenvalue_range
 
 
 class Matrix:
@@ -33,7 +33,7 @@ def test_conjugate_gradients_solve_a_bare_matrix():
 def test_the_least_eigenvalue_is_that_of_the_preconditioned_matrix():
     matrix = Matrix()
     expected = np.linalg.eigvals(matrix.dense / matrix.stiffness[:, None]).real.min()
-    found = least_eigenvalue(matrix, matrix.stiffness, None, np.random.default_rng(0))
+    found, _ = eigenvalue_range(matrix, matrix.stiffness, None, np.random.default_rng(0))
     assert found == pytest.approx(expected, rel=0.05)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from ffccrf._filters import BACKENDS, Backend
 from ffccrf._filters.sparse import graph_backend
 from ffccrf._graph.rows import Geometry, Link, Rows
-from ffccrf._kernels.gaussian_kernel import Kernel, geometry_of, kernel_points
+from ffccrf._kernels.gaussian_kernel import Kernel, geometry_of, kernel_points, order_of
 from ffccrf._kernels.graph_kernel import GraphKernel, check_nodes
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Column, Floats, Indices
@@ -46,5 +46,5 @@ class KernelSet(Stored):
                 if isinstance(kernel, GraphKernel):
                     backend = graph_backend(kernel.adjacency, backend)
                 distinct.append((kernel, backend))
-            links.append(Link(keys.index(key), kernel.on == "residuals"))
+            links.append(Link(keys.index(key), kernel.on == "residuals", order=order_of(kernel)))
         return distinct, tuple(links)

@@ -56,19 +56,22 @@ class SparseFilter(Filter):
     def __init__(self, points: PointCloud, weights: csr_array) -> None:
         sites = _finite_sites(points, weights.shape[0])
         self.n_points = len(points)
-        self._spread, self._gather = sites.membership, sites.membership.T
+        self._members, self._gather = sites.membership, sites.membership.T
         self._edges = sites.edges_to(sites, weights)
 
     def diagonal(self) -> Floats:
-        return self._spread @ self._edges.diagonal()
+        return self._members @ self._edges.diagonal()
 
     def apply(self, values: NDArray[Any]) -> NDArray[Any]:
-        sums = self._spread @ (self._edges @ (self._gather @ values))
+        sums = self._members @ (self._edges @ (self._gather @ values))
         return sums.astype(values.dtype, copy=False)
 
     def project(self, basis: csr_array) -> csr_array:
         gathered = self._gather @ basis
         return csr_array(gathered.T @ (self._edges @ gathered))
+
+    def spread(self, basis: csr_array) -> csr_array:
+        return csr_array(self._members @ (self._edges @ (self._gather @ basis)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,15 +14,17 @@ from ffccrf._graph.edges import Edges
 from ffccrf._linalg.two_level import Coarse
 
 # Below this, plain steps cost less than the set-up.
-_MIN_ROWS = 2_000
+MIN_COARSE_ROWS = 2_000
 _ROWS_PER_VERTEX = 8
 # PᵀA P stays sparse for one kernel in few dimensions; otherwise it may be dense.
 _MAX_SPARSE_VERTICES, _MAX_DENSE_VERTICES = 50_000, 1_200
+# A second-order term forms K P, which a kernel much wider than the hats fills.
+_MAX_SPREAD_NUMBERS = 2**24
 
 
 def can_coarsen(graph: Graph) -> bool:
     """Whether a coarse level is still worth trying."""
-    return graph.n_rows >= _MIN_ROWS and "coarse" not in graph.cache
+    return graph.n_rows >= MIN_COARSE_ROWS and "coarse" not in graph.cache
 
 
 def has_coarse_space(graph: Graph) -> bool:
@@ -51,23 +53,26 @@ def _basis(field: Field) -> csr_array | None:
     strengths = [
         (w * np.sum(t.diagonal - t.pull), t.coupling.edges) for t, w in terms if t.coupling
     ]
+    kernels = [term for term in field.graph.terms if term.coupling]
     edges = max(strengths, key=lambda pair: pair[0])[1]
     # Rows that were conditioned on have a scale of 0, and need no hats.
     free = np.arange(len(edges.points)) if edges.scale is None else np.flatnonzero(edges.scale)
-    if len(free) < _MIN_ROWS:
+    if len(free) < MIN_COARSE_ROWS:
         return None
     points = edges.points.take(free)
-    sparse = len({edges for _, edges in strengths}) == 1 and len(points.columns) <= 3
+    sparse = len({term.geometry for term in kernels}) == 1 and len(points.columns) <= 3
     limit = _MAX_SPARSE_VERTICES if sparse else _MAX_DENSE_VERTICES
     limit = min(limit, len(free) // _ROWS_PER_VERTEX)
+    if not (sparse or all(term.is_dominant for term in kernels)):
+        limit = min(limit, _MAX_SPREAD_NUMBERS // field.graph.n_rows)
     hats = edges.backend.coarse_basis(points, limit)
-    return None if hats is None else _spread(hats, free, edges)
+    return None if hats is None else _placed(hats, free, edges, field.graph.n_rows)
 
 
-def _spread(hats: csr_array, free: np.ndarray, edges: Edges) -> csr_array:
+def _placed(hats: csr_array, free: np.ndarray, edges: Edges, n_rows: int) -> csr_array:
     """Put the hats' rows in their places among all rows, and drop the hats that touch none."""
     rows = free if edges.rows is None else edges.rows[free]
-    place = csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), (edges.n_rows, len(rows)))
+    place = csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), (n_rows, len(rows)))
     return csr_array(place @ hats[:, hats.sum(axis=0) > 1e-6])
 
 

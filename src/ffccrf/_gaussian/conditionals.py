@@ -14,11 +14,13 @@ from ffccrf._support.types import Floats, Indices
 class Conditionals:
     """For each term (a row here) and node (a column): ``A_j y − b_j`` and ``diag(A_j)``.
 
-    The last row is the weak pull, whose weight is 1.
+    The last row is the weak pull, whose weight is 1. With `counts`, which the terms must hold too,
+    each node is that part of an observation.
     """
 
     forces: Floats
     diagonals: Floats
+    counts: Floats | None = None
 
     @classmethod
     def of(
@@ -27,25 +29,40 @@ class Conditionals:
         n_weights: int,
         y: Floats,
         rows: Indices | slice = slice(None),
+        counts: Floats | None = None,
     ) -> "Conditionals":
         forces, diagonals = np.zeros((2, n_weights + 1, len(y[rows])))
         for j, term in enumerate(terms):
             forces[j] = term.force(y)[rows]
             diagonals[j] = np.broadcast_to(term.diagonal, y.shape)[rows]
-        return cls(forces, diagonals)
+        return cls(forces, diagonals, None if counts is None else counts[rows])
 
     @classmethod
     def concatenate(cls, parts: Sequence["Conditionals"]) -> "Conditionals":
         if len(parts) == 1:
             return parts[0]
-        return cls(np.hstack([p.forces for p in parts]), np.hstack([p.diagonals for p in parts]))
+        counts = [part.counts for part in parts if part.counts is not None]
+        return cls(
+            np.hstack([part.forces for part in parts]),
+            np.hstack([part.diagonals for part in parts]),
+            np.concatenate(counts) if counts else None,
+        )
 
     def thinned(self, max_rows: int) -> "Conditionals":
         n_rows = self.forces.shape[1]
         if n_rows <= max_rows:
             return self
         rows = sample_rows(n_rows, max_rows)
-        return Conditionals(self.forces[:, rows], self.diagonals[:, rows])
+        counts = None if self.counts is None else self.counts[rows]
+        return Conditionals(self.forces[:, rows], self.diagonals[:, rows], counts)
+
+    @property
+    def n_observations(self) -> float:
+        return self.forces.shape[1] if self.counts is None else float(self.counts.sum())
+
+    def counted(self, values: Floats) -> Floats:
+        """Multiply each node's values by its count."""
+        return values if self.counts is None else values * self.counts
 
     def errors(self, weights: Floats) -> tuple[Floats, Floats]:
         """Return each label less its mean given the others, and ``A_ii``."""
@@ -57,8 +74,9 @@ class Conditionals:
         """Return the pseudo-likelihood, which is concave."""
         error, precision = self.errors(weights)
         squares = error**2
-        value = 0.5 * np.log(precision).sum() - squares @ precision
-        gradient = self.diagonals @ (squares + 0.5 / precision) - 2 * (self.forces @ error)
+        value = 0.5 * self.counted(np.log(precision)).sum() - self.counted(squares) @ precision
+        gradient = self.diagonals @ self.counted(squares + 0.5 / precision)
+        gradient -= 2 * (self.forces @ self.counted(error))
         return float(value), gradient[:-1]
 
     def curvature(self, weights: Floats) -> Floats:
@@ -66,7 +84,7 @@ class Conditionals:
         error, precision = self.errors(weights)
         slopes = (self.forces[:-1] - error * self.diagonals[:-1]) / np.sqrt(precision)
         shares = self.diagonals[:-1] / precision
-        return 2 * (slopes @ slopes.T) + 0.5 * (shares @ shares.T)
+        return 2 * (self.counted(slopes) @ slopes.T) + 0.5 * (self.counted(shares) @ shares.T)
 
 
 def plain_base_weights(conditionals: Conditionals, n_bases: int) -> Floats:
@@ -75,6 +93,6 @@ def plain_base_weights(conditionals: Conditionals, n_bases: int) -> Floats:
     present = confidences > 0
     squares = forces * np.divide(forces, confidences, out=np.zeros_like(forces), where=present)
     # The floor keeps a perfect prediction's weight finite.
-    total = squares.sum(axis=1) + 1e-12 * confidences.sum(axis=1)
-    counts = present.sum(axis=1)
+    total = conditionals.counted(squares + 1e-12 * confidences).sum(axis=1)
+    counts = conditionals.counted(present.astype(np.float64)).sum(axis=1)
     return np.divide(counts, 2 * n_bases * total, out=np.ones(n_bases), where=counts > 0)

@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from ffccrf._gaussian.coarse import coarse_level, has_coarse_space
-from ffccrf._gaussian.field import Field
+from ffccrf._gaussian.field import ROUNDING_MARGIN, Field
 from ffccrf._linalg.chebyshev import apply_series, power_series
-from ffccrf._linalg.conjugate_gradients import least_eigenvalue
+from ffccrf._linalg.conjugate_gradients import eigenvalue_range
 from ffccrf._linalg.dense_blocks import DenseBlocks
 from ffccrf._linalg.operator import per_row
 from ffccrf._support.types import Floats
@@ -55,8 +55,7 @@ class _Independent:
 class _Dense:
     def __init__(self, field: Field, blocks: DenseBlocks) -> None:
         self._n_rows = field.graph.n_rows
-        # Beside huge weights, rounding can exceed the weak pull and leave A indefinite.
-        margin = 1e-13 * field.stiffness[:, None]
+        margin = ROUNDING_MARGIN * field.stiffness[:, None]
         matrices = blocks.of(lambda probes: field.product(probes) + margin * probes)
         roots = [np.linalg.inv(np.linalg.cholesky(2 * A)) for A in matrices]
         self._stacks = list(zip(blocks.stacks, roots, strict=True))
@@ -83,15 +82,17 @@ class _Polynomial:
     def __init__(self, field: Field, rng: np.random.Generator, rough: bool) -> None:
         self._field = field
         self._coarse = coarse_level(field) if has_coarse_space(field.graph) else None
-        least = self._least_eigenvalue(rng)
+        least, most = self._eigenvalue_range(rng)
         if least < _PLAIN_EIGENVALUE and self._coarse is None:
             self._coarse = coarse_level(field)
-            least = self._least_eigenvalue(rng) if self._coarse else least
+            least, most = self._eigenvalue_range(rng) if self._coarse else (least, most)
         if rough and self._coarse:
             # The soft modes that a coarse level misses are clusters smaller than its hats.
             least = max(least, 2 * _PLAIN_EIGENVALUE)
-        # The coarse level adds at most 1 to an eigenvalue.
-        low, high = max(0.8 * least, _MIN_EIGENVALUE), field.spectral_bound + bool(self._coarse)
+        # The diagonal keeps the eigenvalues below 2, and the coarse level adds at most 1 unless its
+        # filter projects only roughly.
+        high = 2.0 if self._coarse is None else max(3.0, 1.1 * most)
+        low = max(0.8 * least, _MIN_EIGENVALUE)
         self._series = power_series(-0.5, low, high, _POLYNOMIAL_ERROR) / np.sqrt(2)
 
     def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
@@ -124,7 +125,7 @@ class _Polynomial:
     def _batch(self, width: int, rng: np.random.Generator) -> Floats:
         field = self._field
         current = rng.standard_normal((field.graph.n_rows, width))
-        current /= np.sqrt(field.diagonal)[:, None]
+        current /= np.sqrt(field.majorant)[:, None]
         if self._coarse:
             current += self._coarse.draw(width, rng)
         return apply_series(self._series, lambda x: self._precondition(field.product(x)), current)
@@ -132,10 +133,10 @@ class _Polynomial:
     def _precondition(self, residuals: Floats) -> Floats:
         """Apply B in place."""
         correction = self._coarse(residuals) if self._coarse else None
-        residuals /= per_row(self._field.diagonal, residuals)
+        residuals /= per_row(self._field.majorant, residuals)
         if correction is not None:
             residuals += correction
         return residuals
 
-    def _least_eigenvalue(self, rng: np.random.Generator) -> float:
-        return least_eigenvalue(self._field, self._field.diagonal, self._coarse, rng)
+    def _eigenvalue_range(self, rng: np.random.Generator) -> tuple[float, float]:
+        return eigenvalue_range(self._field, self._field.majorant, self._coarse, rng)

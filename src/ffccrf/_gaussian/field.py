@@ -14,7 +14,9 @@ from ffccrf._linalg.operator import per_row
 from ffccrf._support.types import Floats, Indices
 
 # Reading a block off a linear-time filter takes one channel for each of its rows.
-_MAX_PROBED_ROWS = 128
+MAX_PROBED_ROWS = 128
+# Beside huge weights, rounding can exceed the weak pull and leave a dense A indefinite.
+ROUNDING_MARGIN = 1e-13
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,18 @@ class Graph:
     cache: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def build(cls, nodes: Nodes, linked: bool = True) -> "Graph":
-        bases, kernels = base_terms(nodes), kernel_terms(nodes.rows, nodes.blend, linked)
-        terms = (*bases, *kernels, *weak_terms(nodes))
+    def build(cls, nodes: Nodes, linked: bool = True, counts: Floats | None = None) -> "Graph":
+        """With `counts`, each row is that part of a whole one, in every term."""
+        bases = base_terms(nodes, counts)
+        kernels = kernel_terms(nodes.rows, nodes.blend, linked, counts)
+        terms = (*bases, *kernels, *weak_terms(nodes, counts))
         return cls(terms, len(bases), len(bases) + len(kernels), len(nodes), nodes.rows.groups)
 
     def dense_blocks(self, max_exact_rows: int) -> DenseBlocks | None:
         """Return the groups, if all are small enough for dense algebra."""
         backends = [term.coupling.edges.backend for term in self.terms if term.coupling]
         is_exact = any(backend.is_quadratic for backend in backends)
-        limit = max_exact_rows if is_exact else _MAX_PROBED_ROWS
+        limit = max_exact_rows if is_exact else MAX_PROBED_ROWS
         if self.groups is None and self.n_rows > limit:
             return None
         blocks = DenseBlocks(self.n_rows, self.groups)
@@ -55,7 +59,9 @@ class Graph:
         for term in self.terms:
             if term.coupling is not None:
                 edges, (pull, target) = cut[term.coupling]
-                term = replace(term, rhs=term.rhs + target, coupling=edges, pull=term.pull + pull)
+                # A second-order term has negative entries too.
+                pull = term.pull + np.maximum(pull, 0)
+                term = replace(term, rhs=term.rhs + target, coupling=edges, pull=pull)
             terms.append(replace(term, rhs=term.rhs * unknown))
         return replace(self, terms=tuple(terms), cache={})
 
@@ -89,9 +95,12 @@ class Field:
             total += constant
         return total
 
-    @property
-    def spectral_bound(self) -> float:
-        return max(term.spectral_bound for term in self.graph.terms)
+    @cached_property
+    def majorant(self) -> Floats:
+        """The diagonal D that preconditions A, with ``A ≤ 2 D``: A's own, where that will do."""
+        if all(term.is_dominant for term in self.graph.terms):
+            return self.diagonal
+        return self.combine(term.majorant for term in self.graph.terms)
 
     @cached_property
     def diagonal(self) -> Floats:

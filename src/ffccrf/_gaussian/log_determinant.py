@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ffccrf._gaussian.field import Field, Graph
+from ffccrf._gaussian.field import ROUNDING_MARGIN, Field, Graph
 from ffccrf._linalg.dense_blocks import DenseBlocks
 from ffccrf._linalg.log_determinant import estimate_log_determinant
 from ffccrf._support.types import Floats
@@ -48,7 +48,7 @@ class _Dense:
             matrix = np.zeros((*rows.shape, len(along)))
             for j, edges in self._edges.items():
                 matrix -= 2 * field.weights[j] * edges[stack]
-            matrix[:, along, along] = field.diagonal[rows]
+            matrix[:, along, along] += (1 + ROUNDING_MARGIN) * field.stiffness[rows]
             value += np.linalg.slogdet(matrix)[1].sum()
             inverse = np.linalg.inv(matrix)
             inverse_diagonal[rows] = inverse[:, along, along]

@@ -24,6 +24,8 @@ class Nodes:
     y: Floats | None
     # The variance of each label's measurement error, if any has one.
     noise: Floats | None = None
+    # How much of an exact label each one is worth, where there is noise: see `label_noise`.
+    counts: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.blend)
@@ -49,10 +51,11 @@ class Nodes:
             self.blend[rows],
             cut(self.y),
             cut(self.noise),
+            cut(self.counts),
         )
 
     def as_neighbours(self) -> LabelledRows:
-        return LabelledRows(self.rows, self.labels, self.labels - self.blend)
+        return LabelledRows(self.rows, self.labels, self.labels - self.blend, self.counts)
 
     def linked_to(self, labelled: LabelledRows) -> "Nodes":
         return replace(self, rows=labelled.attach(self.rows))

@@ -1,7 +1,7 @@
 """What learning maximises. An objective covers one batch of groups, and batches add up."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -28,7 +28,7 @@ class Evaluation(NamedTuple):
     converged: bool = True
     # For squared error, which leaves the weights' scale open: Σ 2 A_ii (y − μ)_i², and its rows.
     misfit: float = 0.0
-    n_rows: int = 0
+    n_rows: float = 0
 
 
 class Objective(Protocol):
@@ -43,7 +43,6 @@ class Setting:
     neighbors: str
     solver: Solver
     seed: int
-    warm_start: bool = False
 
     @property
     def needs_only_conditionals(self) -> bool:
@@ -66,11 +65,12 @@ class GroupBatch:
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph.build(self.nodes)
+        return Graph.build(self.nodes, counts=self.nodes.counts)
 
     @cached_property
     def conditionals(self) -> Conditionals:
-        return Conditionals.of(self.graph.terms, self.graph.n_weights, self.nodes.labels)
+        graph, nodes = self.graph, self.nodes
+        return Conditionals.of(graph.terms, graph.n_weights, nodes.labels, counts=nodes.counts)
 
     @cached_property
     def objective(self) -> Objective:
@@ -82,10 +82,12 @@ def conditional_objective(name: str, conditionals: Conditionals) -> Objective:
 
     def leave_one_out(weights: Floats) -> Evaluation:
         error, precision = conditionals.errors(weights)
-        slope = 2 * error / precision
+        counted = conditionals.counted(error)
+        slope = 2 * counted / precision
         gradient = conditionals.diagonals @ (slope * error) - conditionals.forces @ slope
-        misfit = 2 * float(precision @ error**2)
-        return Evaluation(-float(error @ error), gradient[:-1], True, misfit, len(error))
+        misfit = 2 * float(precision @ (counted * error))
+        size = conditionals.n_observations
+        return Evaluation(-float(counted @ error), gradient[:-1], True, misfit, size)
 
     if name == "squared_error":
         return leave_one_out
@@ -99,7 +101,7 @@ def total(evaluations: list[Evaluation]) -> Evaluation:
 
 
 class _Fit:
-    """A graph's mean beside its labels, solved from the last solution if the setting allows."""
+    """A graph's mean beside its labels, solved from the last solution."""
 
     def __init__(self, graph: Graph, y: Floats, setting: Setting) -> None:
         self._graph, self._y, self._setting = graph, y, setting
@@ -115,8 +117,7 @@ class _Fit:
     ) -> tuple[Floats, bool]:
         solver = self._setting.solver
         x, _, converged = solver.solve(field, rhs, self._last.get(key, start), reference)
-        if self._setting.warm_start:
-            self._last[key] = x
+        self._last[key] = x
         return x, converged
 
 
@@ -128,6 +129,9 @@ class _Gaussian(_Fit):
         super().__init__(batch.graph, batch.nodes.labels, batch.setting)
         self._label_forces = batch.conditionals.forces
         self._log_determinant = log_determinant
+        # A label that counts in part gives up the rest of its density given the others.
+        counts = batch.nodes.counts
+        self._forgone = None if counts is None else replace(batch.conditionals, counts=1 - counts)
 
     def __call__(self, weights: Floats) -> Evaluation:
         field = Field(self._graph, weights)
@@ -142,25 +146,37 @@ class _Gaussian(_Fit):
         )
         value, gradient, converged = self._log_determinant(field)
         value, gradient = 0.5 * value - field.weights @ excess, 0.5 * gradient - excess
-        return Evaluation(float(value), gradient[: len(weights)], solved and converged)
+        gradient = gradient[: len(weights)]
+        if self._forgone is not None:
+            forgone, slope = self._forgone.value_and_gradient(weights)
+            value, gradient = value - forgone, gradient - slope
+        return Evaluation(float(value), gradient, solved and converged)
 
 
 class _SquaredError(_Fit):
-    """``−‖y − μ‖²``, differentiated by one adjoint solve."""
+    """``−‖y − μ‖²``, differentiated by one adjoint solve. Each row weighs as its label counts."""
+
+    def __init__(self, graph: Graph, nodes: Nodes, setting: Setting, *, is_counted: bool) -> None:
+        """`is_counted` says whether the graph's terms hold the counts already."""
+        super().__init__(graph, nodes.labels, setting)
+        self._counts = np.ones(len(nodes)) if nodes.counts is None else nodes.counts
+        self._misfit_counts = self._counts if is_counted else self._counts**2
 
     def __call__(self, weights: Floats) -> Evaluation:
         field = Field(self._graph, weights)
         mean, solved = self._mean(field)
         error = self._y - mean
-        reference = dot(error, error / field.stiffness)
+        counted = self._counts * error
+        reference = dot(counted, counted / field.stiffness)
         start = np.zeros(len(error))
-        adjoint, converged = self._solve("adjoint", field, error.copy(), start, reference)
+        adjoint, converged = self._solve("adjoint", field, counted.copy(), start, reference)
         forces = [term.force(mean) for term in self._graph.terms]
         gradient = np.array([-2 * dot(adjoint, force) for force in forces])
         # The second part cancels the first-order error of an inexact μ.
-        value = -dot(error, error) + field.weights @ gradient
-        misfit = 2 * dot(field.diagonal, error**2)
-        return Evaluation(value, gradient[: len(weights)], solved and converged, misfit, len(error))
+        value = -dot(counted, error) + field.weights @ gradient
+        misfit = 2 * dot(field.diagonal, self._misfit_counts * error**2)
+        size = float(self._counts.sum())
+        return Evaluation(value, gradient[: len(weights)], solved and converged, misfit, size)
 
 
 def _likelihood(batch: GroupBatch) -> Objective:
@@ -174,12 +190,13 @@ def _squared_error(batch: GroupBatch) -> Objective:
     if setting.neighbors == "train":
         return conditional_objective("squared_error", batch.conditionals)
     if setting.neighbors == "batch":
-        return _SquaredError(batch.graph, nodes.labels, setting)
+        return _SquaredError(batch.graph, nodes, setting, is_counted=True)
     folds = [
         _SquaredError(
             Graph.build(as_new(nodes, fold_trial(nodes.rows, fold))),
-            nodes.labels[fold[1]],
+            nodes.take(fold[1]),
             setting,
+            is_counted=False,
         )
         for fold in batch.folds
     ]

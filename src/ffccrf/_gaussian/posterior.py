@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ffccrf._gaussian.coarse import MIN_COARSE_ROWS
 from ffccrf._gaussian.covariance import covariance_of
-from ffccrf._gaussian.field import Field, Graph
+from ffccrf._gaussian.field import MAX_PROBED_ROWS, Field, Graph
 from ffccrf._gaussian.mean import Solver
 from ffccrf._gaussian.nodes import Nodes
+from ffccrf._graph.independence import independent_batches, large_groups_apart
 from ffccrf._graph.rows import joined
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Floats
@@ -42,7 +44,7 @@ class Posterior(NamedTuple):
 
 
 def infer(nodes: Nodes, request: Request, runner: Runner) -> Posterior:
-    batches = nodes.rows.batches() if request.linked else []
+    batches = independent_batches(nodes.rows, MIN_COARSE_ROWS - 1) if request.linked else []
     if len(batches) <= 1:
         return _infer_batch(nodes, request, 0)
     tasks = ((nodes.take(rows), request, index) for index, rows in enumerate(batches))
@@ -54,23 +56,32 @@ def infer(nodes: Nodes, request: Request, runner: Runner) -> Posterior:
 
 
 def _infer_batch(nodes: Nodes, request: Request, index: int) -> Posterior:
-    graph = Graph.build(nodes, request.linked)
-    field = Field(graph if nodes.y is None else graph.given(nodes.y), request.weights)
+    field = _field(nodes, request)
     mean, _, converged = request.solver.mean(field)
     posterior = Posterior(converged, mean)
     if request.conditional_variance:
         posterior = posterior._replace(conditional=0.5 / field.diagonal)
     if request.marginal_tol is None:
         return posterior
-    rng = np.random.default_rng([request.seed, index])
-    covariance = covariance_of(field, rng, request.rough)
-    marginal = covariance.diagonal(request.marginal_tol, rng)
+    # Sampled variances must not depend on the company that a group is in.
+    parts = large_groups_apart(nodes.rows, MAX_PROBED_ROWS) if field.couplings else []
+    marginal, noise = np.empty(len(nodes)), np.empty((len(nodes), request.n_draws))
+    # The last number keeps this stream apart from the variances' when the seeds are equal.
+    draw_rng = np.random.default_rng([request.draw_seed, index, 1])
+    for rows in parts if len(parts) > 1 else [slice(None)]:
+        own = _field(nodes.take(rows), request) if len(parts) > 1 else field
+        rng = np.random.default_rng([request.seed, 0])
+        covariance = covariance_of(own, rng, request.rough)
+        marginal[rows] = covariance.diagonal(request.marginal_tol, rng)
+        if request.n_draws:
+            noise[rows] = covariance.draw(request.n_draws, draw_rng)
     posterior = posterior._replace(marginal=marginal, support=_support(field))
-    if request.n_draws:
-        # The last number keeps this stream apart from the one above when the seeds are equal.
-        rng = np.random.default_rng([request.draw_seed, index, 1])
-        posterior = posterior._replace(noise=covariance.draw(request.n_draws, rng))
-    return posterior
+    return posterior._replace(noise=noise) if request.n_draws else posterior
+
+
+def _field(nodes: Nodes, request: Request) -> Field:
+    graph = Graph.build(nodes, request.linked)
+    return Field(graph if nodes.y is None else graph.given(nodes.y), request.weights)
 
 
 def _support(field: Field) -> Floats:

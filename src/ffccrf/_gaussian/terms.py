@@ -7,9 +7,10 @@ from typing import Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
+from ffccrf._gaussian.curvature import Curvature
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._graph.edges import Edges, edges_among
-from ffccrf._graph.rows import Geometry, Rows
+from ffccrf._graph.rows import Geometry, LabelledPoints, LabelSums, Rows
 from ffccrf._linalg.operator import per_row
 from ffccrf._support.types import Floats
 
@@ -18,7 +19,7 @@ WEAK_PULL = 1e-6
 
 
 class Coupling(Protocol):
-    """The symmetric matrix C through which a term joins rows. `Edges` are one."""
+    """The symmetric matrix C through which a term joins rows. `Edges` or a `Curvature`."""
 
     @property
     def edges(self) -> Edges:
@@ -50,8 +51,10 @@ class Term:
     rhs: Floats | float = 0.0
     coupling: Coupling | None = None
     pull: Floats | float = 0.0
-    # A bound on the eigenvalues of A_j over its diagonal: 2 if it is diagonally dominant.
-    spectral_bound: float = 2.0
+    # Whether A_j is diagonally dominant. If not, it is at most twice its stiffness.
+    is_dominant: bool = True
+    # The place of a kernel's geometry among those of the rows.
+    geometry: int | None = None
 
     @cached_property
     def diagonal(self) -> Floats | float:
@@ -59,6 +62,11 @@ class Term:
             return self.stiffness
         # A row's edge to itself cancels in A, to rounding.
         return np.maximum(self.stiffness - 2 * self.coupling.self_weights, 0)
+
+    @property
+    def majorant(self) -> Floats | float:
+        """A diagonal D with ``A_j ≤ 2 D``."""
+        return self.diagonal if self.is_dominant else self.stiffness
 
     def product(self, values: Floats) -> Floats:
         """Return ``A_j @ values``."""
@@ -74,41 +82,75 @@ class Term:
         return out
 
 
-def base_terms(nodes: Nodes) -> list[Term]:
-    return [
-        Term(1.0, values) if confidence is None else Term(confidence, confidence * values)
-        for values, confidence in zip(nodes.predictions, nodes.confidences, strict=True)
-    ]
+def base_terms(nodes: Nodes, counts: Floats | None = None) -> list[Term]:
+    terms = []
+    for values, confidence in zip(nodes.predictions, nodes.confidences, strict=True):
+        if counts is not None:
+            confidence = counts if confidence is None else counts * confidence
+        terms.append(
+            Term(1.0, values) if confidence is None else Term(confidence, confidence * values)
+        )
+    return terms
 
 
-def weak_terms(nodes: Nodes) -> list[Term]:
+def weak_terms(nodes: Nodes, counts: Floats | None = None) -> list[Term]:
     """Return the term that holds the rows without a prediction, if there are any."""
     lacking = nodes.lacks_prediction()
-    return [Term(np.where(lacking, WEAK_PULL, 0.0))] if lacking.any() else []
+    pull = WEAK_PULL if counts is None else WEAK_PULL * counts
+    return [Term(np.where(lacking, pull, 0.0))] if lacking.any() else []
 
 
-def laplacian_term(geometry: Geometry, outside_mass: Floats | None = None) -> Term:
+def laplacian_term(
+    geometry: Geometry, outside_mass: Floats | None = None, counts: Floats | None = None
+) -> Term:
     """Return twice the Laplacian of the edges among the rows."""
-    edges = edges_among(geometry, outside_mass)
+    edges = edges_among(geometry, outside_mass, counts)
     if edges is None:
         return Term(0.0)
     return Term(edges.product(np.ones(edges.n_rows), 2.0), coupling=edges)
 
 
-def kernel_terms(rows: Rows, blend: Floats, linked: bool) -> list[Term]:
+def kernel_terms(
+    rows: Rows, blend: Floats, linked: bool, counts: Floats | None = None
+) -> list[Term]:
     """Return each kernel's term: edges among the rows, if `linked`, and edges to the labels."""
-    masses = {link.geometry: link.to_labels.mass for link in rows.links if link.to_labels}
-    among = [
-        laplacian_term(geometry, masses.get(place)) if linked else Term(0.0)
-        for place, geometry in enumerate(rows.geometries)
-    ]
+    # Kernels on outputs and on residuals share these.
+    laplacians: dict[int, Term] = {}
+    curvatures: dict[int, Curvature | None] = {}
     terms = []
     for link in rows.links:
-        term = among[link.geometry]
-        if link.to_labels is not None:
-            pull, rhs = 2 * link.to_labels.pull, 2 * link.to_labels.total
-            term = replace(term, stiffness=term.stiffness + pull, rhs=rhs, pull=pull)
+        place, geometry, sums = link.geometry, rows.geometries[link.geometry], link.to_labels
+        if not linked:
+            term = _with_labels(Term(0.0), sums)
+        elif link.order == 1:
+            if place not in laplacians:
+                laplacians[place] = laplacian_term(geometry, sums and sums.mass, counts)
+            term = _with_labels(laplacians[place], sums)
+        else:
+            labelled = link.labelled and link.labelled.sharing_groups(rows.groups)
+            if place not in curvatures:
+                curvatures[place] = Curvature.of(geometry, counts, labelled)
+            term = _curvature_term(curvatures[place], labelled, sums)
         if link.on_residuals:
             term = replace(term, rhs=term.rhs + term.product(blend))
-        terms.append(term)
+        terms.append(replace(term, geometry=place))
     return terms
+
+
+def _with_labels(term: Term, sums: LabelSums | None) -> Term:
+    if sums is None:
+        return term
+    pull = 2 * sums.pull
+    return replace(term, stiffness=term.stiffness + pull, rhs=2 * sums.total, pull=pull)
+
+
+def _curvature_term(
+    curvature: Curvature | None, labelled: LabelledPoints | None, sums: LabelSums | None
+) -> Term:
+    if curvature is None:
+        return Term(0.0)
+    term = Term(curvature.stiffness, coupling=curvature, is_dominant=False)
+    if labelled is None or sums is None:
+        return term
+    pull = np.minimum(2 * sums.pull, term.diagonal)
+    return replace(term, rhs=curvature.rhs(labelled.targets), pull=pull)

@@ -1,6 +1,6 @@
 """Learning α and β: survey the batches of groups, choose a start, and climb."""
 
-from dataclasses import replace
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from ffccrf._gaussian.nodes import Nodes
 from ffccrf._gaussian.objectives import (
     Evaluation,
     GroupBatch,
-    Objective,
     Setting,
     conditional_objective,
     total,
@@ -20,7 +19,6 @@ from ffccrf._gaussian.objectives import (
 from ffccrf._learning.ascent import Schedule, ascend
 from ffccrf._learning.newton import maximize
 from ffccrf._support.parallel import Runner
-from ffccrf._support.pool import Pool
 from ffccrf._support.types import Floats, Fold
 
 # Nothing in the mean-field objective stops α from collapsing. The other objectives need a bound
@@ -54,35 +52,37 @@ def learn_weights(
     _refuse_large_exact_graphs(nodes, setting)
     n_bases, local = len(nodes.predictions), setting.needs_only_conditionals
     optimizes, is_error = schedule.optimizer is not None, setting.objective == "squared_error"
-    with Pool(_batches(nodes, folds, setting), runner, revisit=not local) as pool:
-        kept_share = 1.0 if local else _SAMPLE_ROWS / len(nodes)
-        parts, sums = zip(*pool.visit(_survey, kept_share, title="sets of groups"), strict=True)
-        conditionals = Conditionals.concatenate(parts)
-        mean_diagonals = np.sum(sums, axis=0) / len(nodes)
-        objective: Objective = (
-            conditional_objective(setting.objective, conditionals)
-            if local
-            else lambda weights: total(pool.visit(_evaluate, weights))
-        )
-        sample = conditionals.thinned(_SAMPLE_ROWS)
-        # A kernel with next to no edges must not be made up for by a huge weight.
-        kernel_sizes = np.maximum(mean_diagonals[n_bases:], 1e-3)
-        sizes = np.append([_typical_confidence(w) for w in nodes.confidences], kernel_sizes)
-        ascent = ascend(
-            objective,
-            _start(sample, sizes, n_bases, initial, refine=optimizes),
-            schedule,
-            runner,
-            n_bases=n_bases,
-            sizes=sizes,
-            max_coupling=MEAN_FIELD_COUPLING
-            if setting.objective == "mean_field"
-            else _MAX_COUPLING,
-            unit=lambda first: max(-first, 1e-12 * len(nodes)) if is_error else len(nodes),
-        )
+    batches = _batches(nodes, folds, setting)
+    # Conditionals are computed once, anywhere, and a copy of the batch takes its filters with it.
+    # The other objectives return to the filters at every step.
+    visit = runner.map if local else runner.map_in_threads
+    kept_share = 1.0 if local else _SAMPLE_ROWS / len(nodes)
+    tasks = ((copy(batch) if local else batch, kept_share) for batch in batches)
+    parts, sums = zip(*visit(_survey, tasks, len(batches), "sets of groups"), strict=True)
+    conditionals = Conditionals.concatenate(parts)
+    n_observations = len(nodes) if nodes.counts is None else float(nodes.counts.sum())
+    mean_diagonals = np.sum(sums, axis=0) / n_observations
+
+    def over_batches(weights: Floats) -> Evaluation:
+        return total(visit(_evaluate, ((batch, weights) for batch in batches), len(batches)))
+
+    sample = conditionals.thinned(_SAMPLE_ROWS)
+    # A kernel with next to no edges must not be made up for by a huge weight.
+    kernel_sizes = np.maximum(mean_diagonals[n_bases:], 1e-3)
+    sizes = np.append([_typical_confidence(w) for w in nodes.confidences], kernel_sizes)
+    ascent = ascend(
+        conditional_objective(setting.objective, conditionals) if local else over_batches,
+        _start(sample, sizes, n_bases, initial, refine=optimizes),
+        schedule,
+        runner,
+        n_bases=n_bases,
+        sizes=sizes,
+        max_coupling=MEAN_FIELD_COUPLING if setting.objective == "mean_field" else _MAX_COUPLING,
+        unit=lambda first: max(-first, 1e-12 * n_observations) if is_error else n_observations,
+    )
     weights, last = ascent.weights, ascent.last
     _, precision = sample.errors(weights)
-    shares = weights * np.mean(sample.diagonals[:-1] / precision, axis=1)
+    shares = weights * np.mean(sample.counted(sample.diagonals[:-1] / precision), axis=1)
     if optimizes and last.misfit > 0:
         weights = weights * min(last.n_rows / last.misfit, 1e12)
     status = last.converged, ascent.converged, ascent.at_bound
@@ -115,8 +115,6 @@ def _start(
 
 def _batches(nodes: Nodes, folds: list[Fold], setting: Setting) -> list[GroupBatch]:
     row_sets = nodes.rows.batches()
-    # Which worker last saw a batch is a matter of chance, and must not show in the result.
-    setting = replace(setting, warm_start=len(row_sets) == 1)
     return [
         GroupBatch(
             nodes.take(rows), _folds_within(rows, folds, len(nodes), setting), setting, index

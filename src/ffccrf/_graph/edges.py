@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 
 from ffccrf._filters import Backend, Filter, NonFinitePointsError, PointCloud
@@ -78,16 +80,53 @@ class Edges:
             basis = csr_array(diags_array(self.scale) @ basis)
         return self.filter.project(basis)
 
+    def spread(self, basis: csr_array) -> csr_array:
+        """Return ``S K S @ basis``."""
+        rows = np.arange(self.n_rows) if self.rows is None else self.rows
+        scale = np.ones(len(rows)) if self.scale is None else self.scale
+        pick = csr_array((scale, (np.arange(len(rows)), rows)), (len(rows), self.n_rows))
+        return csr_array(pick.T @ self.filter.spread(pick @ basis))
 
-def edges_among(geometry: Geometry, outside_mass: Floats | None = None) -> Edges | None:
-    """Return the edges as a field weighs them. A row's sum includes its `outside_mass`."""
+    def squared(self) -> "Edges":
+        """Return the matrix of the squares of these edges, if they are Gaussian."""
+        points = narrowed(self.points)
+        scale = None if self.scale is None else self.scale**2
+        return replace(self, filter=self.backend.filter(points), points=points, scale=scale)
+
+
+def narrowed(points: PointCloud) -> PointCloud:
+    """Return the cloud whose Gaussian weights are the squares of this one's."""
+    return replace(points, scales=tuple(2**0.5 * scale for scale in points.scales))
+
+
+def edges_among(
+    geometry: Geometry, outside_mass: Floats | None = None, counts: Floats | None = None
+) -> Edges | None:
+    """Return the edges as a field weighs them, or None if no row has all its coordinates."""
     edges = Edges.build(geometry.points, geometry.backend)
-    if edges is None or not geometry.normalize:
-        return edges
-    sums = edges.product(np.ones(edges.n_rows))
+    return edges and weighed(edges, geometry.normalize, outside_mass, counts)
+
+
+def weighed(
+    edges: Edges, normalize: bool, outside_mass: Floats | None = None, counts: Floats | None = None
+) -> Edges:
+    """Weigh raw edges. A row's sum includes its `outside_mass`.
+
+    With `counts`, each row stands for so many: more than one, or a part of one.
+    """
+    if not normalize:
+        return edges if counts is None else edges.scaled(counts)
+    sums = kernel_sums(edges, counts)
     if outside_mass is not None:
         sums += outside_mass
-    return edges.scaled(normalizers(sums))
+    return edges.scaled(normalizers(sums) if counts is None else normalizers(sums) * counts)
+
+
+def kernel_sums(edges: Edges, counts: Floats | None) -> Floats:
+    """Return each row's sum, in which it counts itself at least once, as a new row does."""
+    if counts is None:
+        return edges.product(np.ones(edges.n_rows))
+    return edges.product(counts) + np.maximum(1 - counts, 0) * edges.self_weights
 
 
 def normalizers(sums: Floats) -> Floats:
@@ -101,15 +140,30 @@ def complete_rows(points: PointCloud) -> Mask:
 
 
 def varying_axes(points: PointCloud) -> list[int]:
-    """Return the axes that are not constant, or the first: the others only add error."""
+    """Return the axes that vary within some group, or the first: the others only add error."""
+    n_probed = len(points) // 64 + 1
+    if points.groups is None:
+        early, late = np.zeros(1, np.intp), np.arange(0, len(points), n_probed)
+    else:
+        early = np.arange(0, len(points) - 1, n_probed)
+        early = early[points.groups[early] == points.groups[early + 1]]
+        late = early + 1
+    # A few rows settle it for most axes.
     axes = [
         axis
         for axis, column in enumerate(points.columns)
-        if not np.isfinite(column[0])
-        or (column[:: len(column) // 64 + 1] != column[0]).any()
-        or (column != column[0]).any()
+        if (column[early] != column[late]).any() or varies_in_group(column, points.groups).any()
     ]
     return axes or [0]
+
+
+def varies_in_group(column: NDArray[Any], groups: Indices | None) -> Mask:
+    """Return for each row whether it is not finite, or differs from one chosen row of its group."""
+    if groups is None:
+        return (column != column[0]) | np.isinf(column)
+    chosen = np.zeros(groups.max() + 1, column.dtype)
+    chosen[groups] = column
+    return (column != chosen[groups]) | np.isinf(column)
 
 
 def select_axes(points: PointCloud, axes: list[int]) -> PointCloud:

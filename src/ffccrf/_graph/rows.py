@@ -32,6 +32,21 @@ class LabelSums(NamedTuple):
     total: Floats  # of those edges times the labels, or their residuals: (n,) or (n, c)
 
 
+class LabelledPoints(NamedTuple):
+    """One kernel's labelled rows: their labels or residuals, and how many rows each counts for."""
+
+    points: PointCloud
+    targets: Floats
+    counts: Floats
+
+    def sharing_groups(self, groups: Indices | None) -> "LabelledPoints":
+        """Return those that are in one of the groups."""
+        if groups is None or self.points.groups is None:
+            return self
+        rows = np.isin(self.points.groups, groups)
+        return LabelledPoints(self.points.take(rows), self.targets[rows], self.counts[rows])
+
+
 @dataclass(frozen=True)
 class Link:
     """One kernel: the place of its geometry, what it compares, and its edges to labels."""
@@ -39,6 +54,9 @@ class Link:
     geometry: int
     on_residuals: bool
     to_labels: LabelSums | None = None
+    order: int = 1
+    # Of the second order only, which joins new rows through the labels between them too.
+    labelled: LabelledPoints | None = None
 
     def take(self, rows: Selection) -> "Link":
         if self.to_labels is None:
@@ -86,6 +104,13 @@ def joined(pieces: tuple[Floats, ...], batches: list[Indices | slice], n_rows: i
     for rows, piece in zip(batches, pieces, strict=True):
         whole[rows] = piece
     return whole
+
+
+def concatenated(first: PointCloud, second: PointCloud) -> PointCloud:
+    columns = tuple(map(np.append, first.columns, second.columns))
+    if first.groups is None or second.groups is None:
+        return PointCloud(columns, first.scales)
+    return PointCloud(columns, first.scales, np.append(first.groups, second.groups))
 
 
 def _as_slice(rows: Indices) -> Indices | slice:

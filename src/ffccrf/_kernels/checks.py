@@ -1,6 +1,7 @@
 """Errors and warnings about the kernels that a user gives."""
 
-from numbers import Real
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -38,16 +39,21 @@ def resolve_kernel(name: str, given: Kernel, coordinates: Coordinates, backend: 
         raise ValueError(f"{user} has on={kernel.on!r}. Use 'outputs' or 'residuals'.")
     if not isinstance(kernel.normalize, bool | np.bool_):
         raise ValueError(f"{user} has normalize={kernel.normalize!r}. Use True or False.")
+    for parameter, value in kernel.get_params().items():
+        if np.ma.is_masked(value):
+            raise ValueError(f"{user} has masked entries in its {parameter}. Fill or drop them.")
     if isinstance(kernel, GraphKernel):
         kernel.adjacency = checked_adjacency(user, kernel.adjacency)
         check_nodes(user, kernel, coordinates.get(kernel.column, user))
         return kernel
+    if not (isinstance(kernel.order, Integral) and kernel.order in (1, 2)):
+        raise ValueError(f"{user} has order={kernel.order!r}. Use 1 or 2.")
     if kernel.latlon is not None:
         if np.shape(kernel.latlon) != (2,):
             raise ValueError(f"{user} has latlon={kernel.latlon!r}. Give (latitude, longitude).")
-        kernel.latlon = tuple(kernel.latlon)
+        kernel.latlon = tuple(_plain_columns(kernel.latlon))
     if kernel.columns is not None:
-        kernel.columns = np.array(kernel.columns, dtype=object, ndmin=1).tolist()
+        kernel.columns = _plain_columns(kernel.columns)
     elif kernel.latlon is None:
         kernel.columns = coordinates.columns_of_kind("number")
     if not n_bandwidths(kernel):
@@ -88,6 +94,11 @@ def warn_of_bandwidth(
         f"Kernel {name!r}: bandwidth={kernel.bandwidth!r} {problem}. "
         f"Try bandwidth={listed[0] if len(listed) == 1 else listed!r}, or 'auto'.",
     )
+
+
+def _plain_columns(columns: object) -> list[Any]:
+    listed = np.array(columns, dtype=object, ndmin=1).tolist()
+    return [column.item() if isinstance(column, np.generic) else column for column in listed]
 
 
 def _check_bandwidth(user: str, kernel: GaussianKernel) -> None:

@@ -13,8 +13,7 @@ from ffccrf._filters.bandwidths import scaled_points
 from ffccrf._kernels.graph_kernel import GraphKernel
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Axis, Column, Floats, Indices
-
-EARTH_RADIUS_KM = 6371.0088
+from ffccrf._table.sphere import on_sphere
 
 Bandwidth = float | timedelta | np.timedelta64
 
@@ -45,6 +44,10 @@ class GaussianKernel(Stored, BaseEstimator):
         Whether to divide each edge by ``√(s_i s_j)``, where ``s`` is a row's kernel sum. Without
         it the kernel's pull grows with the number of rows, so a weight learned on one size of
         graph is wrong on another.
+    order : {1, 2}, default=1
+        1 penalises the differences between similar rows. 2 penalises each row's difference from
+        the mean of similar rows, which is curvature, and so carries slopes into gaps. Give it a
+        first-order kernel of the same shape as a companion. For the regressor only.
 
     Examples
     --------
@@ -52,6 +55,9 @@ class GaussianKernel(Stored, BaseEstimator):
     >>> GaussianKernel(latlon=("lat", "lon"), bandwidth=2.0, on="residuals")
     GaussianKernel(bandwidth=2.0, latlon=('lat', 'lon'), on='residuals')
     """
+
+    # For pickles that lack this parameter.
+    order: int = 1
 
     def __init__(
         self,
@@ -62,6 +68,7 @@ class GaussianKernel(Stored, BaseEstimator):
         latlon: tuple[Column, Column] | None = None,
         on: Literal["outputs", "residuals"] = "outputs",
         normalize: bool = True,
+        order: Literal[1, 2] = 1,
     ) -> None:
         self.columns = columns
         self.bandwidth = bandwidth
@@ -69,17 +76,17 @@ class GaussianKernel(Stored, BaseEstimator):
         self.latlon = latlon
         self.on = on
         self.normalize = normalize
+        self.order = order
 
     def _describe(self) -> str:
         names = [c if isinstance(c, str) else f"x{c}" for c in used_columns(self)]
+        title = f"{'second-order ' if self.order == 2 else ''}kernel on {self.on}: "
         if self.precision is not None:
-            return f"kernel on {self.on}: {', '.join(names)}, with a full precision"
+            return f"{title}{', '.join(names)}, with a full precision"
         widths = [f"{b:.3g}" if isinstance(b, float) else str(b) for b in listed_bandwidths(self)]
         if self.latlon is not None:
             names[:2], widths[0] = [f"({names[0]}, {names[1]})"], f"{widths[0]} km"
-        return f"kernel on {self.on}: " + ", ".join(
-            map(" ± ".join, zip(names, widths, strict=True))
-        )
+        return title + ", ".join(map(" ± ".join, zip(names, widths, strict=True)))
 
 
 Kernel = GaussianKernel | GraphKernel
@@ -89,6 +96,10 @@ def used_columns(kernel: Kernel) -> list[Column]:
     if isinstance(kernel, GraphKernel):
         return [kernel.column]
     return [*(kernel.latlon or ()), *(kernel.columns or ())]
+
+
+def order_of(kernel: Kernel) -> int:
+    return 1 if isinstance(kernel, GraphKernel) else kernel.order
 
 
 def n_bandwidths(kernel: GaussianKernel) -> int:
@@ -132,9 +143,7 @@ def kernel_axes(kernel: GaussianKernel, values: Mapping[Column, Floats]) -> list
     """Return, for each of the kernel's bandwidths, the coordinates that it divides."""
     axes = [[values[column]] for column in kernel.columns or ()]
     if kernel.latlon is not None:
-        lat, lon = (np.radians(values[column], dtype=np.float64) for column in kernel.latlon)
-        ring = EARTH_RADIUS_KM * np.cos(lat)
-        axes.insert(0, [ring * np.cos(lon), ring * np.sin(lon), EARTH_RADIUS_KM * np.sin(lat)])
+        axes.insert(0, on_sphere(*(values[column] for column in kernel.latlon)))
     return axes
 
 

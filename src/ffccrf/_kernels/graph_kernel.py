@@ -69,8 +69,6 @@ class GraphKernel(Stored, BaseEstimator):
 
 def checked_adjacency(user: str, given: Any) -> csr_array:
     """Return the weights in float64, exactly symmetric."""
-    if np.ma.is_masked(given):
-        raise ValueError(f"{user} has masked weights in its adjacency. Use 0 for no edge.")
     matrix = given if issparse(given) else np.asarray(given)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
         raise ValueError(

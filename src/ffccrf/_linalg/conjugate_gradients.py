@@ -5,7 +5,7 @@ from scipy.linalg import eigvalsh_tridiagonal
 
 from ffccrf._linalg import _vector_ops as ops
 from ffccrf._linalg.operator import LinearMap, SplitOperator
-from ffccrf._support.types import Floats
+from ffccrf._support.types import Floats, Indices
 
 # After this many steps, an impatient solve stops once its pace over the last few steps says that
 # it has far to go.
@@ -29,14 +29,17 @@ class Iteration:
         self.rounding = 1e-30 * ops.dot(start, start) * matrix.stiffness.max()
         self.error = self._advance(1.0)
 
+    def errors_by(self, groups: Indices) -> Floats:
+        return np.bincount(groups, self.residual**2 / self.diagonal).astype(np.float64)
+
     def precondition(self, diagonal: Floats) -> None:
         self.diagonal = diagonal
         self.error = self._advance(0.0)
 
-    def jacobi(self, goal: float, max_steps: int, damping: float) -> None:
+    def jacobi(self, goal: float, max_steps: int) -> None:
         while self.error > goal and self.n_steps < max_steps:
             self._turn(0.0)
-            self.error = self._advance(damping)
+            self.error = self._advance(1.0)
 
     def conjugate_gradients(
         self,
@@ -49,7 +52,7 @@ class Iteration:
         previous, errors = np.inf, []
         while self.error > goal and self.n_steps < max_steps:
             errors.append(self.error)
-            if impatient and self.n_steps >= _PLAIN_STEPS:
+            if impatient and len(errors) > _PLAIN_STEPS:
                 pace = min(self.error / errors[-1 - _PACE_STEPS], 1.0)
                 if self.error * pace ** (_FAR / _PACE_STEPS) > goal:
                     return
@@ -77,13 +80,14 @@ class Iteration:
         return ops.advance(self.x, self.residual, self.direction, self.image, self.diagonal, step)
 
 
-def least_eigenvalue(
+def eigenvalue_range(
     matrix: SplitOperator, diagonal: Floats, correct: LinearMap | None, rng: np.random.Generator
-) -> float:
+) -> tuple[float, float]:
     """Estimate that of the preconditioned matrix, from conjugate gradients on noise."""
     noise = np.sqrt(diagonal) * rng.standard_normal(len(diagonal))
     iteration = Iteration(matrix, noise, np.zeros(len(noise)), diagonal)
     iteration.conjugate_gradients(1e-6 * iteration.error, 1000, correct)
     lengths, kept = np.array(iteration.coefficients).T
     main = 1 / lengths + np.append(0, kept[1:] / lengths[:-1])
-    return float(eigvalsh_tridiagonal(main, np.sqrt(kept[1:]) / lengths[:-1])[0])
+    eigenvalues = eigvalsh_tridiagonal(main, np.sqrt(kept[1:]) / lengths[:-1])
+    return float(eigenvalues[0]), float(eigenvalues[-1])

@@ -19,13 +19,15 @@ class TrainingRows(Stored):
     groups: Indices | None
     y: Floats
     blend: Floats
+    # How much of an exact label each one is worth, if any has a measurement error.
+    counts: Floats | None = None
 
     @classmethod
     def of(cls, nodes: Nodes, values: dict[Column, Floats]) -> "TrainingRows":
         # Copies, as the caller may change theirs.
         columns = {column: np.array(numbers) for column, numbers in values.items()}
-        return cls(columns, nodes.rows.groups, nodes.labels, nodes.blend)
+        return cls(columns, nodes.rows.groups, nodes.labels, nodes.blend, nodes.counts)
 
     def as_neighbours(self, kernels: KernelSet) -> LabelledRows:
         rows = kernels.rows(self.columns, len(self.y), self.groups)
-        return LabelledRows(rows, self.y, self.y - self.blend)
+        return LabelledRows(rows, self.y, self.y - self.blend, self.counts)
