@@ -29,6 +29,8 @@ class Evaluation(NamedTuple):
     # For squared error, which leaves the weights' scale open: Σ 2 A_ii (y − μ)_i², and its rows.
     misfit: float = 0.0
     n_rows: float = 0
+    # Whether the estimate of the log-determinant settled, within its own limit of steps.
+    estimated: bool = True
 
 
 class Objective(Protocol):
@@ -95,9 +97,11 @@ def conditional_objective(name: str, conditionals: Conditionals) -> Objective:
 
 
 def total(evaluations: list[Evaluation]) -> Evaluation:
-    values, gradients, converged, misfits, counts = zip(*evaluations, strict=True)
+    values, gradients, converged, misfits, counts, estimated = zip(*evaluations, strict=True)
     gradient = np.sum(gradients, axis=0)
-    return Evaluation(sum(values), gradient, all(converged), sum(misfits), sum(counts))
+    return Evaluation(
+        sum(values), gradient, all(converged), sum(misfits), sum(counts), all(estimated)
+    )
 
 
 class _Fit:
@@ -144,13 +148,13 @@ class _Gaussian(_Fit):
                 for term, at_labels in zip(self._graph.terms, self._label_forces, strict=False)
             ]
         )
-        value, gradient, converged = self._log_determinant(field)
+        value, gradient, estimated = self._log_determinant(field)
         value, gradient = 0.5 * value - field.weights @ excess, 0.5 * gradient - excess
         gradient = gradient[: len(weights)]
         if self._forgone is not None:
             forgone, slope = self._forgone.value_and_gradient(weights)
             value, gradient = value - forgone, gradient - slope
-        return Evaluation(float(value), gradient, solved and converged)
+        return Evaluation(float(value), gradient, solved, estimated=estimated)
 
 
 class _SquaredError(_Fit):

@@ -38,6 +38,7 @@ class Learned(NamedTuple):
     solved: bool  # whether the last solves converged
     converged: bool
     at_bound: bool
+    estimated: bool  # whether the likelihood's log-determinant did
 
 
 def learn_weights(
@@ -85,7 +86,7 @@ def learn_weights(
     shares = weights * np.mean(sample.counted(sample.diagonals[:-1] / precision), axis=1)
     if optimizes and last.misfit > 0:
         weights = weights * min(last.n_rows / last.misfit, 1e12)
-    status = last.converged, ascent.converged, ascent.at_bound
+    status = last.converged, ascent.converged, ascent.at_bound, last.estimated
     return Learned(weights, ascent.history, shares / shares.sum(), mean_diagonals, *status)
 
 
