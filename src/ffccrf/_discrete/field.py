@@ -38,6 +38,8 @@ class ClassField:
     evidence: Evidence
     # Each kernel matrix, with the terms that share it.
     couplings: list[tuple[Edges, list[int]]]
+    # For each term that reaches labelled rows, the sum of a row's edges to them.
+    pulls: dict[int, Floats]
 
     @classmethod
     def among(cls, nodes: ClassNodes, wanted: list[int] | None = None) -> "ClassField":
@@ -56,7 +58,7 @@ class ClassField:
             for term in terms:
                 if links[term].on_residuals:
                     messages[term] = -from_others(edges, nodes.blend)
-        return cls(Evidence(nodes.log_probabilities, messages), couplings)
+        return cls(Evidence(nodes.log_probabilities, messages), couplings, {})
 
     @classmethod
     def of_new_rows(cls, nodes: ClassNodes, linking: list[int]) -> "ClassField":
@@ -69,6 +71,7 @@ class ClassField:
         return cls(
             Evidence(nodes.log_probabilities, [*to_labels, *among.evidence.messages]),
             [(edges, [len(links) + term for term in terms]) for edges, terms in among.couplings],
+            {t: link.to_labels.pull for t, link in enumerate(links) if link.to_labels is not None},
         )
 
     def pairwise(self, weights: ClassWeights) -> list[PairwiseTerm]:
@@ -90,11 +93,11 @@ class ClassField:
 
     def beliefs(self, weights: ClassWeights, n_steps: int, given: Indices | None = None) -> Floats:
         """Return the mean field after `n_steps`, with the rows that are `given` a label held."""
-        start = self.start(weights, given)
-        if not self.couplings:
+        start, active = self.start(weights, given), {*weights.active()}
+        pairs = zip(self.pairwise(weights), self.couplings, strict=True)
+        if not (pairwise := [each for each, (_, terms) in pairs if active.intersection(terms)]):
             return start
-        unary = clamped(self.evidence.logits(weights), given)
-        return mean_field(unary, self.pairwise(weights), n_steps, start)
+        return mean_field(clamped(self.evidence.logits(weights), given), pairwise, n_steps, start)
 
     def sent(self, beliefs: Floats) -> Evidence:
         """Return the evidence at each row if the others held these beliefs, or these labels."""

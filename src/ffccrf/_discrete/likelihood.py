@@ -126,7 +126,7 @@ class _Metric:
         self._of_tables = np.empty(0)
         if prior.n_classes is not None:
             bounds = scale * _table_curvatures(sample.evidence, weights).ravel()
-            self._of_tables = bounds + prior.spreads[len(self._curvature) :] ** -2.0
+            self._of_tables = bounds + prior.table_precisions
 
     def step(self, slope: Floats, room: Floats) -> Floats:
         size = len(self._curvature)

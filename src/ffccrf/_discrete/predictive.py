@@ -30,10 +30,14 @@ class HeldOutGraph(NamedTuple):
         return np.flatnonzero(self.truth != UNKNOWN)
 
 
+def held_out_labels(graphs: Sequence[HeldOutGraph]) -> Indices:
+    return np.concatenate([graph.truth[graph.scored] for graph in graphs])
+
+
 class PredictiveScore:
     def __init__(self, graphs: Sequence[HeldOutGraph], n_steps: int, runner: Runner) -> None:
         self._graphs, self._n_steps, self._runner = graphs, n_steps, runner
-        self.labels = np.concatenate([graph.truth[graph.scored] for graph in graphs])
+        self.labels = held_out_labels(graphs)
 
     def __call__(self, weights: ClassWeights) -> tuple[float, ClassWeights]:
         graphs, each = self._graphs, self._runner.map_in_threads

@@ -3,9 +3,11 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import Bounds, minimize
 
 from ffccrf._discrete.weights import ClassWeights
@@ -14,10 +16,13 @@ from ffccrf._graph.rows import Rows
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Floats
 
-# The prior's standard deviations, for a kernel whose edges sum to 1 at each row. The first two
-# keep the weights finite where the labels can be told apart without error, and matter only on
-# few rows. The last holds a learned table near Potts, without which it overfits.
-ALPHA_SPREAD, BETA_SPREAD, TABLE_SPREAD = 1.0, 10.0, 0.5
+# The prior's standard deviations, for a kernel whose edges sum to 1 at each row. Those of the sum
+# of α and of each β keep them finite where the labels can be told apart without error.
+TOTAL_ALPHA_SPREAD, BETA_SPREAD = 2.0, 4.0
+# Base models agree so much that a few labels cannot rank them, and their plain mean does better.
+ALPHA_SPREAD = 0.15
+# This holds a learned table near Potts, without which it overfits.
+TABLE_SPREAD = 0.5
 
 
 def kernel_sizes(rows: Rows) -> Floats:
@@ -42,9 +47,17 @@ class Prior:
     def centre(self) -> ClassWeights:
         return self._filled(1 / self.n_bases, 0.0, 0.0)
 
+    @cached_property
+    def curvature(self) -> Floats:
+        """The precision matrix of α and β."""
+        mean = np.full((self.n_bases, self.n_bases), 1 / self.n_bases)
+        of_alpha = (np.eye(self.n_bases) - mean) / ALPHA_SPREAD**2
+        of_alpha += 1 / TOTAL_ALPHA_SPREAD**2
+        return block_diag(of_alpha, np.diag((self.sizes / BETA_SPREAD) ** 2))
+
     @property
-    def spreads(self) -> Floats:
-        return self.flat(self._filled(ALPHA_SPREAD, BETA_SPREAD, TABLE_SPREAD))
+    def table_precisions(self) -> Floats:
+        return np.repeat((self.sizes / TABLE_SPREAD) ** 2, (self.n_classes or 0) ** 2)
 
     @property
     def lowest(self) -> Floats:
@@ -69,9 +82,10 @@ class Prior:
 
     def log_density(self, flat: Floats) -> tuple[float, Floats]:
         """Return the logarithm, less a constant, and its gradient."""
-        spreads = self.spreads
-        scores = (flat - self.flat(self.centre)) / spreads
-        return -0.5 * float(scores @ scores), -scores / spreads
+        offsets = flat - self.flat(self.centre)
+        potts, tables = np.split(offsets, [len(self.curvature)])
+        pull = -np.append(self.curvature @ potts, self.table_precisions * tables)
+        return 0.5 * float(pull @ offsets), pull
 
     def _filled(self, alpha: float, beta: float, deviation: float) -> ClassWeights:
         deviations = None

@@ -9,11 +9,10 @@ import numpy as np
 
 from ffccrf._discrete.field import ClassField
 from ffccrf._discrete.nodes import ClassNodes
-from ffccrf._discrete.prior import Optimum, Prior, Stopping, most_probable
+from ffccrf._discrete.prior import Prior
 from ffccrf._discrete.weights import ClassWeights, Evidence, as_gradient
 from ffccrf._learning.newton import maximize
-from ffccrf._support.parallel import Runner
-from ffccrf._support.types import Floats, Indices, Selection
+from ffccrf._support.types import Floats, Indices
 
 
 class ClassConditionals:
@@ -31,18 +30,12 @@ class ClassConditionals:
 
     @classmethod
     def of(cls, evidence: Evidence, labels: Indices, prior: Prior) -> "ClassConditionals":
-        nothing = np.zeros(evidence.log_probabilities.shape[1:])
-        messages = [nothing if message is None else message for message in evidence.messages]
-        parts = [part.T for part in (*evidence.log_probabilities, *messages)]
+        parts = [part.T for part in (*evidence.log_probabilities, *evidence.filled())]
         return cls(np.array(parts, order="C"), labels, prior)
 
     @classmethod
     def of_labels(cls, nodes: ClassNodes, prior: Prior) -> "ClassConditionals":
         return cls.of(ClassField.among(nodes).sent(nodes.indicators), nodes.labels, prior)
-
-    def take(self, rows: Selection) -> "ClassConditionals":
-        features = np.ascontiguousarray(self.features[:, :, rows])
-        return ClassConditionals(features, self.labels[rows], self._prior)
 
     @property
     def evidence(self) -> Evidence:
@@ -64,7 +57,7 @@ class ClassConditionals:
         centred = self.features - np.einsum("pkn,kn->pn", self.features, probabilities)[:, None]
         centred *= np.sqrt(probabilities)
         flat = centred.reshape(len(weights), -1)
-        return flat @ flat.T + np.diag(self._prior.spreads**-2.0)
+        return flat @ flat.T + self._prior.curvature
 
     def best_potts(self) -> ClassWeights:
         prior = self._prior
@@ -95,10 +88,3 @@ def log_score(logits: Floats, labels: Indices) -> tuple[float, Floats]:
     gradient /= -sums
     gradient[chosen] += 1
     return float(shifted[chosen].sum() - np.log(sums).sum()), gradient
-
-
-def learn_by_pseudo_likelihood(
-    conditionals: ClassConditionals, prior: Prior, stopping: Stopping, runner: Runner
-) -> Optimum:
-    start, n_rows = conditionals.best_potts(), len(conditionals.labels)
-    return most_probable(conditionals.with_tables, n_rows, prior, start, stopping, runner)

@@ -58,6 +58,18 @@ class Evidence(NamedTuple):
     log_probabilities: Floats
     messages: Sequence[Floats | None]
 
+    @classmethod
+    def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        """Return the evidence at the rows of all `parts`."""
+        filled = [part.filled() for part in parts]
+        messages = [np.concatenate(term) for term in zip(*filled, strict=True)]
+        return cls(np.concatenate([part.log_probabilities for part in parts], axis=1), messages)
+
+    def filled(self) -> list[Floats]:
+        """Return the messages, with zeros for None."""
+        nothing = np.zeros(self.log_probabilities.shape[1:])
+        return [nothing if message is None else message for message in self.messages]
+
     def take(self, rows: Selection) -> "Evidence":
         messages = [None if message is None else message[rows] for message in self.messages]
         return Evidence(self.log_probabilities[:, rows], messages)

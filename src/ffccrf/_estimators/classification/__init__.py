@@ -1,0 +1,1 @@
+"""The stages of the classifier's ``fit`` and ``predict``."""

@@ -1,0 +1,148 @@
+"""The classifier's base models, and the columns that kernels may use beside those of X."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ffccrf._base_models.default_classifiers import default_classifiers
+from ffccrf._base_models.out_of_fold import fit_base_models
+from ffccrf._base_models.prediction import BasePrediction
+from ffccrf._base_models.probabilities import OnLabelledRows, ProbabilityColumns
+from ffccrf._discrete.nodes import ClassNodes
+from ffccrf._estimators.classification.components import NAMES, PrincipalComponents
+from ffccrf._estimators.classification.fitted import ClassBlend
+from ffccrf._estimators.inputs import Splits, TrainingTable
+from ffccrf._estimators.kernel_set import KernelSet
+from ffccrf._estimators.parameters import Options, named_parts, runner_of, searches
+from ffccrf._kernels.coordinates import Coordinates
+from ffccrf._support.types import Column, Floats, Indices
+
+Named = list[tuple[str, Any]]
+
+
+@dataclass(frozen=True)
+class ClassBases:
+    """The fitted base models, and their out-of-fold probabilities for the training rows."""
+
+    data: TrainingTable
+    splits: Splits
+    classes: NDArray[Any]
+    estimators: Named
+    predictions: list[BasePrediction]
+    blend: ClassBlend
+    components: dict[str, Floats]
+
+    @property
+    def learns(self) -> bool:
+        return not all(isinstance(model, ProbabilityColumns) for _, model in self.estimators)
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        extra = {**self.components, **as_columns(self.estimators, self.predictions)}
+        return Coordinates(self.data.table, extra, self.data.schema.group_position)
+
+    def nodes(self, kernels: KernelSet) -> tuple[ClassNodes, dict[Column, Floats]]:
+        """Return the training rows under some kernels, and the columns that those read."""
+        values = self.coordinates.read(kernels.named)
+        rows = kernels.rows(values, len(self.data.y), self.data.groups)
+        return self.blend.nodes(rows, self.predictions, self.data.y), values
+
+    def taught_by(self, taught: Indices, rows: Indices) -> "ClassBases":
+        """Predict some `rows` anew, with models that see only the labels of the `taught` ones."""
+        table, position = self.data.table, self.data.schema.group_position
+        predictions = []
+        for (_, model), prediction in zip(self.estimators, self.predictions, strict=True):
+            values = prediction.values.copy()
+            if not isinstance(model, ProbabilityColumns):
+                blind = OnLabelledRows(model, self.classes)
+                blind.fit(table.native(taught, position), self.data.y[taught])
+                values[rows] = blind.predict_proba(table.native(rows, position))
+            predictions.append(BasePrediction.of(values))
+        return replace(self, predictions=predictions)
+
+
+def listed_models(options: Options, data: TrainingTable) -> Named:
+    if options.estimators is not None:
+        return list(options.estimators)
+    table, schema = data.table, data.schema
+    positions = () if schema.positions is None else schema.positions.columns
+    models = default_classifiers(table, data.y, schema.group_position, positions, data.seed)
+    taken = [*table.names, *dict(named_parts(options.kernels))]
+    return [(_free(name, taken), model) for name, model in models]
+
+
+def fit_bases(
+    options: Options,
+    data: TrainingTable,
+    splits: Splits,
+    classes: NDArray[Any],
+    listed: Named,
+    components: PrincipalComponents | None,
+) -> ClassBases:
+    wrapped = [
+        (name, model if isinstance(model, ProbabilityColumns) else OnLabelledRows(model, classes))
+        for name, model in listed
+    ]
+    fitted, predictions = fit_base_models(
+        wrapped,
+        data.table,
+        data.y,
+        data.schema.group_position,
+        splits.folds,
+        runner_of(options),
+        respond=OnLabelledRows.predict_proba,
+    )
+    estimators = [(name, getattr(model, "model_", model)) for name, model in fitted]
+    values = {} if components is None else components.read(data.table)
+    blend = ClassBlend.of(data.y, predictions)
+    return ClassBases(data, splits, classes, estimators, predictions, blend, values)
+
+
+def fit_components(
+    options: Options, data: TrainingTable, listed: Named
+) -> PrincipalComponents | None:
+    """Return the components of the columns that are no position and no probability, if needed."""
+    table, positions = data.table, data.schema.positions
+    names = [_free(name, [*table.names, *dict(listed)]) for name in NAMES]
+    if not (searches(options) or _given_columns(options) & {*names}):
+        return None
+    without = {data.schema.group_position}
+    without |= {table.position(c, "coordinates") for c in (positions.columns if positions else ())}
+    for name, model in listed:
+        if isinstance(model, ProbabilityColumns):
+            without |= {*model._positions(table, name)}
+    return PrincipalComponents.of(table, without, names)
+
+
+def column_names(
+    options: Options, listed: Named, components: PrincipalComponents | None, n_classes: int
+) -> list[str]:
+    """Return the names that kernels may use beside those of X."""
+    names = [name for name, _ in listed]
+    if n_classes > 2 and (wanted := _given_columns(options) & {*names}):
+        raise ValueError(
+            f"A kernel asks for base model {wanted.pop()!r} as a column, but it has {n_classes} "
+            f"probabilities. Use columns of X, or the principal components {list(NAMES)}."
+        )
+    return [*names, *(components.names if components else ())]
+
+
+def as_columns(estimators: Named, predictions: list[BasePrediction]) -> dict[str, Floats]:
+    """With two classes, a base model's name stands for the probability of the second."""
+    pairs = zip(estimators, predictions, strict=True)
+    return {name: p.values[:, 1] for (name, _), p in pairs if p.values.shape[1] == 2}
+
+
+def _given_columns(options: Options) -> set[str]:
+    listed = (getattr(kernel, "columns", None) for _, kernel in named_parts(options.kernels))
+    columns = (c for each in listed for c in np.array(each, dtype=object, ndmin=1).tolist())
+    return {column for column in columns if isinstance(column, str)}
+
+
+def _free(name: str, taken: list[str]) -> str:
+    while name in taken:
+        name += "_model"
+    return name

@@ -1,0 +1,104 @@
+"""Class labels of any type, as places among the sorted classes, with −1 for none."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import column_or_1d
+
+from ffccrf._support.types import Indices
+from ffccrf._table.columns import factorize_objects
+from ffccrf._table.table import Table
+from ffccrf._table.targets import aligned
+
+# Every array of the field holds rows times classes.
+_MAX_CLASSES = 1_000
+# Among more labels than this, a class for every second one means that they are measurements.
+_FEW_LABELS = 100
+_TO_REGRESS = "Use FFCCRFRegressor for numbers, or bin them into classes."
+
+
+def read_classes(y: Any, table: Table, unlabeled: Any) -> tuple[NDArray[Any], Indices]:
+    """Return the classes, and each row's place among them."""
+    codes, levels = _factorized(y, table, "y")
+    if (codes < 0).any() and (unlabeled is None or factorize_objects([unlabeled])[1]):
+        raise ValueError(
+            "y contains NaN, None or masked values. Drop those rows, or pass unlabeled=np.nan to "
+            "learn from them as rows without a label."
+        )
+    classes = levels[[not _is_mark(level, unlabeled) for level in levels.tolist()]]
+    numbers = [value for value in classes.tolist() if isinstance(value, float | complex)]
+    if any(isinstance(value, complex) or not value.is_integer() for value in numbers):
+        raise ValueError(f"Unknown label type: continuous. y must hold classes. {_TO_REGRESS}")
+    n_labels = np.count_nonzero(np.isin(codes, np.flatnonzero(_places(levels, classes) >= 0)))
+    if len(classes) > min(_MAX_CLASSES, max(n_labels, _FEW_LABELS) / 2):
+        raise ValueError(
+            f"y has {len(classes)} classes among {n_labels} labels, and looks continuous. Give at "
+            f"most {_MAX_CLASSES} classes, with two rows a class on average. {_TO_REGRESS}"
+        )
+    if len(classes) < 2:
+        found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no class"
+        raise ValueError(f"y has {found}. Give labels of at least two classes.")
+    try:
+        classes = np.sort(classes)
+    except TypeError:
+        raise ValueError(
+            f"y mixes labels of several types, {classes.tolist()[:10]}. Convert them to one type, "
+            "and pass the value that marks no label as unlabeled=."
+        ) from None
+    return classes, np.append(_places(levels, classes), -1)[codes]
+
+
+def read_known_classes(
+    y_known: Any, table: Table, classes: NDArray[Any], unlabeled: Any
+) -> Indices:
+    """Return each row's place among the `classes`. A gap always means that it is unknown."""
+    codes, levels = _factorized(y_known, table, "y_known")
+    places = _places(levels, classes)
+    for level in levels[places < 0].tolist():
+        if not _is_mark(level, unlabeled):
+            raise ValueError(
+                f"y_known holds {level!r}, a class that fit never saw. Use the classes in "
+                "classes_, and for an unknown row NaN, None or the value given as unlabeled=."
+            )
+    return np.append(places, -1)[codes]
+
+
+def _is_mark(level: Any, unlabeled: Any) -> bool:
+    return level in factorize_objects([unlabeled])[1]
+
+
+def _places(levels: NDArray[Any], classes: NDArray[Any]) -> Indices:
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    return np.array([places.get(level, -1) for level in levels.tolist()], dtype=np.intp)
+
+
+def _factorized(
+    y: Any, table: Table, name: Literal["y", "y_known"]
+) -> tuple[Indices, NDArray[Any]]:
+    """Return each row's code, which is −1 in a gap, and the distinct values."""
+    aligned(y, table, name)
+    values = np.asarray(y)
+    if values.dtype.kind in "US" and isinstance(y, list | tuple):
+        cells = np.array(y, dtype=object)
+        # NumPy would spell out a −1 or a NaN among text.
+        values = values if all(isinstance(cell, str | bytes) for cell in cells.flat) else cells
+    if values.shape not in ((table.n_rows,), (table.n_rows, 1)):
+        raise ValueError(
+            f"{name} has shape {values.shape}, but X has {table.n_rows} rows. Pass one label a row."
+        )
+    values = column_or_1d(values, warn=name == "y") if values.ndim > 1 else values
+    present = (
+        ~np.ma.getmaskarray(y).ravel() if np.ma.isMaskedArray(y) else np.ones(len(values), bool)
+    )
+    codes = np.full(len(values), -1)
+    if values.dtype != object:
+        present &= values == values
+        levels, codes[present] = np.unique(values[present], return_inverse=True)
+        return codes, levels
+    try:
+        codes[present], found = factorize_objects(values[present])
+    except TypeError:
+        raise ValueError(f"{name} holds lists or arrays. Pass one label a row.") from None
+    are_numbers = all(isinstance(level, int | float | np.number | np.bool_) for level in found)
+    return codes, np.array(found) if are_numbers else np.fromiter(found, object, len(found))
