@@ -81,6 +81,9 @@ BAD_OPTIONS = [
     ({"kernels": GaussianKernel()}, r"\(name, GaussianKernel\)"),
     ({"group_column": "nope"}, "group_column asks for the unknown column"),
     ({"group_column": "empty"}, "'empty' has missing values. Give"),
+    ({"coordinates": ["u", "nope"]}, "coordinates asks for the unknown column 'nope'. Use"),
+    ({"coordinates": ["u", "word"]}, "coordinates needs numbers, but column 'word'.*Convert"),
+    ({"coordinates": "inf"}, "coordinates cannot use the infinity in column 'inf'"),
     ({"neighbors": "none"}, "neighbors='none' is unknown.*'batch'"),
     ({"tol": -1}, "tol=-1"),
     ({"max_iter": 0}, "max_iter == 0"),
@@ -110,11 +113,32 @@ def test_bad_targets(data):
         (np.where(y > 11, np.inf, y), "y contains infinity"),
         (y[1:], r"shape \(199,\), but X has 200 rows"),
         (y * 1e200, "Rescale"),
+        (np.where(y > 11, "high", "low"), "y must hold numbers.*to_numeric.*FFCCRFClassifier"),
+        (pd.Series(["?", *y[1:]]), r"y must hold numbers.*'\?'"),
     ]:
         with pytest.raises(ValueError, match=message):
             model_of().fit(X, bad)
 
 
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({"groups": np.arange(199)}, r"groups has shape \(199,\), but X has 200 rows. Pass one"),
+        ({"groups": "g"}, r"groups has shape \(\).*X\['station'\]"),
+        ({"groups": [None, *"ab" * 99, "a"]}, "groups has missing values. Give"),
+        ({"groups": np.ma.masked_less(np.arange(200), 1)}, "groups has missing values"),
+        ({"y_std": np.ones(3)}, r"y_std has shape \(3,\), but X has 200 rows"),
+        ({"y_std": -1.0}, "y_std has a value that is negative"),
+        ({"y_std": np.ma.masked_less(np.arange(200), 1)}, "y_std has a value that is.*missing"),
+        ({"y_std": ["small"] * 200}, "y_std must hold numbers"),
+    ],
+)
+def test_bad_arrays_beside_the_table(extra, message, data):
+    with pytest.raises(ValueError, match=message):
+        model_of().fit(*data, **extra)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'v' holds")
 @pytest.mark.parametrize("neighbors", ["batch", "train", "all"])
 def test_bad_input_to_predict(neighbors, data):
     X, y = data

@@ -10,6 +10,7 @@ import numpy as np
 from ffccrf._filters import NonFinitePointsError, SpreadError
 from ffccrf._kernels.gaussian_kernel import (
     GaussianKernel,
+    Kernel,
     is_duration,
     kernel_points,
     listed_bandwidths,
@@ -57,7 +58,7 @@ class Coordinates:
             return False
         return self.table.kind(self.table.position(column, "A kernel")) == "time"
 
-    def read(self, kernels: Iterable[tuple[str, GaussianKernel]]) -> dict[Column, Floats]:
+    def read(self, kernels: Iterable[tuple[str, Kernel]]) -> dict[Column, Floats]:
         """Return the kernels' columns, having checked that they suit their use."""
         values = {}
         for name, kernel in kernels:
@@ -101,7 +102,7 @@ class Coordinates:
 
 @contextmanager
 def naming_the_cause(
-    kernels: list[tuple[str, GaussianKernel]], values: dict[Column, Floats]
+    kernels: list[tuple[str, Kernel]], values: dict[Column, Floats]
 ) -> Iterator[None]:
     """Put names to a filter's complaints, which saves reading every coordinate first."""
     try:
@@ -115,7 +116,7 @@ def naming_the_cause(
         ) from None
 
 
-def _extent(kernel: GaussianKernel, values: dict[Column, Floats]) -> float:
+def _extent(kernel: Kernel, values: dict[Column, Floats]) -> float:
     points = kernel_points(kernel, values, None)
     ranges = [float(np.fmax.reduce(c)) - float(np.fmin.reduce(c)) for c in points.columns]
     return float(np.nan_to_num(np.multiply(ranges, points.scales)).max())

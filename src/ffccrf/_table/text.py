@@ -1,8 +1,10 @@
 """Text that is read as categories, but is not a set of categories."""
 
 import re
+from typing import Any
 
 from ffccrf._support.messages import warn_user
+from ffccrf._support.types import Column
 from ffccrf._table.table import Table
 
 # The most that the trees take. Rarer categories are pooled.
@@ -19,6 +21,8 @@ def warn_of_text(table: Table, group_position: int | None, is_encoded: bool) -> 
         if table.kind(position) != "text":
             continue
         codes, levels = table.factorize(position)
+        if is_encoded:
+            _warn_of_spaces(table.name(position), levels)
         if len(levels) <= _FEW:
             continue
         probed = levels[:_PROBED_LEVELS]
@@ -38,6 +42,30 @@ def warn_of_text(table: Table, group_position: int | None, is_encoded: bool) -> 
                 f"{found}, such as {levels[0]!r}: too many to learn from as categories. Convert "
                 "it to numbers or dates if that is what it holds, or else drop or encode it."
             )
+
+
+def warn_of_respelling(name: Column, levels: list[Any], known: frozenset[str]) -> None:
+    """Warn of a new category that is a `known` one but for capitals or surrounding spaces."""
+    unseen = [level for level in levels if level not in known]
+    plain = {level.strip().casefold(): level for level in sorted(known)} if unseen else {}
+    for level in unseen:
+        if (meant := plain.get(level.strip().casefold())) is not None:
+            warn_user(
+                f"Column {name!r} holds {level!r}, which counts as new: in fit it was {meant!r}. "
+                "Spell them alike."
+            )
+            return
+
+
+def _warn_of_spaces(name: Column, levels: list[Any]) -> None:
+    # Capitals may tell codes apart, but spaces around a value never do.
+    padded = [level for level in levels if isinstance(level, str) and level != level.strip()]
+    known = set(levels) if padded else set()
+    if twice := [level for level in padded if level.strip() in known]:
+        warn_user(
+            f"Column {name!r} holds both {twice[0]!r} and {twice[0].strip()!r}, which count as two "
+            "categories. Strip the spaces."
+        )
 
 
 def _are_too_many(n_levels: int, n_cells: int, is_declared: bool) -> bool:

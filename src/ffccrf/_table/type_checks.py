@@ -3,10 +3,11 @@
 import numpy as np
 
 from ffccrf._support.messages import warn_user
-from ffccrf._table.columns import DATES, DURATIONS, NUMBERS, PERIODS, ZONED_DATES, Kind
+from ffccrf._table.columns import DATES, DURATIONS, NUMBERS, PERIODS, TEXT, ZONED_DATES, Kind
 from ffccrf._table.geometry import check_reference_system
 from ffccrf._table.profile import Profile
 from ffccrf._table.table import Table
+from ffccrf._table.text import warn_of_respelling
 
 _CALENDAR = {DATES, ZONED_DATES, PERIODS}
 _BY_SECONDS = {DATES, ZONED_DATES, DURATIONS}
@@ -35,6 +36,9 @@ def check_types(table: Table, profile: Profile, group_position: int | None) -> N
         if before != now and before and now and not _is_empty(table, position):
             change = f"{table.name(position)!r} holds {now}, but in fit it held {before}."
             _report(change, {before, now}, position == group_position, profile.encoded is not None)
+        elif position in profile.spellings and now == TEXT:
+            levels = probe.factorize(position)[1]
+            warn_of_respelling(table.name(position), levels, profile.spellings[position])
 
 
 def _contents(kind: Kind, cells: str | None) -> str | None:
