@@ -177,7 +177,7 @@ READINGS = np.c_[X[STATIONS], np.linspace(0, 0.01, 300)], Y[STATIONS] + Y / 100
 
 def spread(model):
     """About 1.4 for a new station, and near 0 if a station's readings vouch for each other."""
-    return model.predict(READINGS[0][:50] + 0.5, return_std=True)[1].mean()
+    return model.predict(READINGS[0][100:150], return_std=True)[1].mean()
 
 
 def pipeline(**options):
@@ -194,6 +194,16 @@ def test_groups_are_routed_to_the_splitter_and_to_fit():
         assert spread(pipeline().fit(*READINGS, groups=STATIONS)) > 0.8
         search = GridSearchCV(pipeline(), {"model__cv": [3]}, cv=GroupKFold(2))
         assert spread(search.fit(*READINGS, groups=STATIONS).best_estimator_) > 0.8
+        search.estimator["model"].set_fit_request(groups=False)
+        assert spread(search.fit(*READINGS, groups=STATIONS).best_estimator_) < 0.4
+
+
+def test_without_routing_only_params_reach_fit():
+    search = GridSearchCV(nearest_label(), {"cv": [3]}, cv=GroupKFold(2))
+    assert spread(search.fit(*READINGS, groups=STATIONS).best_estimator_) < 0.4
+    options = {"groups": STATIONS, "params": {"groups": STATIONS}, "return_estimator": True}
+    models = cross_validate(nearest_label(), *READINGS, cv=GroupKFold(2), **options)["estimator"]
+    assert min(map(spread, models)) > 0.8
 
 
 @pytest.mark.parametrize("n_groups", [2, 3])

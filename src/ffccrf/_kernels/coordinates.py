@@ -17,6 +17,7 @@ from ffccrf._kernels.gaussian_kernel import (
     used_columns,
 )
 from ffccrf._support.types import Column, Floats
+from ffccrf._table.sphere import check_degrees
 from ffccrf._table.table import Table
 
 
@@ -70,7 +71,7 @@ class Coordinates:
                 if self.is_time(column):
                     raise ValueError(f"{user} needs degrees, but column {column!r} holds dates.")
             if kernel.latlon is not None:
-                _check_degrees(user, kernel.latlon, values)
+                check_degrees(user, kernel.latlon, *(values[c] for c in kernel.latlon))
             if not isinstance(kernel.bandwidth, str):
                 self._check_units(user, kernel, values)
         return values
@@ -129,17 +130,3 @@ def refuse_infinities(values: dict[Column, Floats]) -> None:
                 f"Column {column!r} has an infinity, which no kernel can place. "
                 "Mark a missing value with NaN."
             )
-
-
-def _check_degrees(user: str, latlon: tuple[Column, Column], values: dict[Column, Floats]) -> None:
-    lat, lon = latlon
-    if (np.abs(values[lat]) > 90).any():
-        raise ValueError(
-            f"{user} has latitudes beyond ±90 in column {lat!r}. Is the pair swapped? Give "
-            "latlon=(latitude, longitude) in degrees, or projected coordinates as columns."
-        )
-    if (np.abs(values[lon]) > 720).any():
-        raise ValueError(
-            f"{user} has longitudes beyond ±720 in column {lon!r}. Give latlon in degrees, with "
-            "NaN for a missing value, or projected coordinates as columns."
-        )
