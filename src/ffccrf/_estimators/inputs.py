@@ -16,7 +16,7 @@ from ffccrf._kernels.coordinates import Coordinates
 from ffccrf._kernels.gaussian_kernel import learns_bandwidth
 from ffccrf._support.types import Floats, Fold, Indices
 from ffccrf._table.folds import keep_together, make_folds, shuffles_rows
-from ffccrf._table.repeats import find_repeats
+from ffccrf._table.repeats import Repeats, find_repeats
 from ffccrf._table.schema import Schema
 from ffccrf._table.table import Table
 from ffccrf._table.targets import read_fold_groups
@@ -86,48 +86,43 @@ def split_rows(
     )
     needs_folds = holds_out or searches(options) or not only_reads
     learns = any(learns_bandwidth(kernel) for _, kernel in given.named)
-    if not (needs_folds or learns):
-        return Splits([], slice(None))
-    cv, repeats, given_sets = (
-        options.cv,
-        find_repeats(data.table, data.y),
-        _given_sets(options, data),
+    repeats = find_repeats(data.table, data.y) if needs_folds or learns else None
+    if not needs_folds:
+        return Splits([], _distinct_rows(repeats, data.groups is None))
+    cv, repeated = options.cv, None if repeats is None else repeats.sets
+    is_count = isinstance(cv, Integral)
+    sets = _sets_to_shuffle(cv, data, repeated) if is_count else None
+    folds = make_folds(
+        cv,
+        data.table,
+        data.y,
+        data.schema.group_position,
+        data.groups,
+        data.seed,
+        sets,
+        fold_groups=data.fold_labels,
+        stratify=stratify,
     )
-    found_sets = None if repeats is None else repeats.sets
-    sets = found_sets if given_sets is None else given_sets
-    folds = []
-    if needs_folds:
-        folds = make_folds(
-            cv,
-            data.table,
-            data.y,
-            data.schema.group_position,
-            data.groups,
-            data.seed,
-            sets,
-            fold_groups=data.fold_labels,
-            stratify=stratify,
-        )
-    if not isinstance(cv, Integral):
-        candidates = (data.fold_groups, data.groups, found_sets) if folds else ()
+    if not is_count:
+        candidates = (data.fold_groups, data.groups, repeated)
         sets = next((s for s in candidates if s is not None and keep_together(folds, s)), None)
     # Visits do inform each other where the folds part them, or hold out whole graphs.
-    parts_visits = sets is None or sets is data.groups
-    thins = repeats is not None and (repeats.are_copies or not parts_visits)
-    distinct = repeats.first_rows if repeats is not None and thins else slice(None)
-    if not folds:
-        return Splits([], distinct)
-    shuffled = sets is None and (isinstance(cv, Integral) or shuffles_rows(cv))
-    return Splits(folds, distinct, shuffled, sets)
+    distinct = _distinct_rows(repeats, sets is not None and sets is not data.groups)
+    return Splits(folds, distinct, sets is None and (is_count or shuffles_rows(cv)), sets)
 
 
-def _given_sets(options: Options, data: TrainingTable) -> Indices | None:
-    """Return the user's groups, if an integer `cv` can split by them."""
-    # With metadata routing, these may be the few that an outer splitter has left. Each fold must
-    # still leave the two rows that a model needs at the least.
-    groups = data.fold_groups
-    if groups is not None and len(groups) - np.bincount(groups).max() >= 2:
-        return groups
-    groups = data.groups
-    has_enough = groups is not None and isinstance(options.cv, Integral)
-    return groups if has_enough and np.max(groups) + 1 >= options.cv else None
+def _sets_to_shuffle(n_folds: int, data: TrainingTable, repeated: Indices | None) -> Indices | None:
+    # With metadata routing, these may be the few groups that an outer splitter has left. Each
+    # fold must still leave the two rows that a model needs at the least.
+    given = data.fold_groups
+    if given is not None and len(given) - np.bincount(given).max() >= 2:
+        return given
+    if data.groups is not None and data.groups.max() + 1 >= n_folds:
+        return data.groups
+    return repeated
+
+
+def _distinct_rows(repeats: Repeats | None, sites_are_new: bool) -> Indices | slice:
+    if repeats is not None and (repeats.are_copies or sites_are_new):
+        return repeats.first_rows
+    return slice(None)

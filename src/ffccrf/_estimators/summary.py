@@ -37,7 +37,7 @@ def summarize(
         mix = " + ".join(f"{share:.0%} {name}" for (name, _), share in pairs if share >= 0.005)
         lines.append(f"Residuals are taken from {mix}.")
     if len(parts) == len(blend):
-        lines.append("There are no kernels: rows do not inform each other.")
+        lines.append("There are no kernels: the prediction is the base models' weighted mean.")
     return Summary("\n".join([*lines, *describe_columns(schema)]))
 
 

@@ -44,7 +44,7 @@ def unmasked(values: Any) -> Any:
     if values.dtype.kind in "mM":
         return values.filled(values.dtype.type("NaT"))
     if values.dtype.kind in "fiub":
-        return values.astype(np.float64).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64), np.nan)
     return np.where(values.mask, np.array(None), values.data.astype(object))
 
 

@@ -106,7 +106,8 @@ def _bits(table: Table, position: int) -> NDArray[np.uint64]:
 
 def _float_bits(values: NDArray[Any]) -> NDArray[np.uint64]:
     # One spelling each of zero and of NaN.
-    return _mixed(np.where(np.isnan(values), np.nan, values + np.float64(0)).view(np.uint64))
+    floats = np.where(np.isnan(values), np.nan, values.astype(np.float64) + 0.0)
+    return _mixed(floats.view(np.uint64))
 
 
 def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:

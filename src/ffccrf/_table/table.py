@@ -169,7 +169,7 @@ class Table:
     def varies(self, position: int) -> bool:
         values = self._readable(position, "The default base model").values
         if values is None:
-            values = self.factorize(position)[0]
+            return bool(np.ptp(self.factorize(position)[0]))
         return not (np.isnan(values).all() or (values == values[0]).all())
 
     def raw(self, position: int) -> NDArray[Any]:
@@ -234,7 +234,7 @@ class Table:
 
     def _refuse_infinities(self, matrix: Floats, positions: Sequence[int], user: str) -> None:
         if (infinite := np.isinf(matrix)).any():
-            name = self.name(positions[infinite.any(axis=0).argmax()])
+            name = self.name(positions[int(infinite.any(axis=0).argmax())])
             raise ValueError(
                 f"{user} cannot use the infinity in column {name!r}. Mark a missing value with NaN."
             )

@@ -18,7 +18,7 @@ def aligned(values: Any, table: Table, name: str) -> Any:
     Rows are matched by position all the same: ``Series(array)`` beside a shuffled frame has the
     same labels in another order, and is right as it stands.
     """
-    own, other = table.index, getattr(values, "index", None)
+    own, other = table.index, getattr(values, "index", ())
     comparable = own is not None and hasattr(other, "equals") and len(other) == len(own)
     if comparable and not own.equals(other) and _labels_disagree(own, other):
         warn_user(

@@ -59,7 +59,7 @@ def _report(change: str, both: set[str], is_group: bool, is_encoded: bool) -> No
             "their training rows. Convert it to the type that it had."
         )
     elif is_encoded:
-        raise ValueError(f"Column {change} Convert it to the type that it had.")
+        raise ValueError(f"Column {change} Convert it, so that both tables agree.")
     else:
         warn_user(f"Column {change} Convert it, unless the base models read both alike.")
 
