@@ -13,14 +13,15 @@ from naive_lattice import cloud_of, dense, gaussian
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import make_model, make_table
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from ffccrf import FFCCRFRegressor, PredictionColumn
 from ffccrf._filters import BACKENDS, SpreadError
-from ffccrf._filters.grid import RegularGrid
+from ffccrf._filters.grid import RegularGrid, tiles
 from ffccrf._filters.grid import filter as grid_filter
 from ffccrf._filters.grid.filter import GridEvaluator
-from ffccrf._filters.grid.stencil import stencil_for
+from ffccrf._filters.grid.stencil import stencils
 
 GRID, LATTICE = BACKENDS["grid"], BACKENDS["lattice"]
 
@@ -43,14 +44,22 @@ def clouds(d, spacing, rng):
     yield from (step * pixels for step in (0.3, 1.0, spacing, 4 * spacing))
 
 
+def each_stencil(tol, d, monkeypatch):
+    """Make the grid use each spline in turn, whatever it would choose for a cloud."""
+    for stencil in stencils(tol, d):
+        monkeypatch.setattr(tiles, "cheapest_stencil", lambda *_, chosen=stencil: chosen)
+        yield stencil
+
+
 @pytest.mark.parametrize("d", [1, 2, 3])
 @pytest.mark.parametrize("tol", [1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-9])
-def test_zero_mean_sums_are_within_tol(rng, d, tol):
-    for points in clouds(d, stencil_for(tol, d).spacing, rng):
-        values = rng.normal(size=len(points))
-        values -= values.mean()
-        expected = gaussian(points, points) @ values
-        assert relative_error(RegularGrid(points, tol) @ values, expected) <= tol
+def test_zero_mean_sums_are_within_tol(rng, d, tol, monkeypatch):
+    for stencil in each_stencil(tol, d, monkeypatch):
+        for points in clouds(d, stencil.spacing, rng):
+            values = rng.normal(size=len(points))
+            values -= values.mean()
+            expected = np.exp(-0.5 * cdist(points, points, "sqeuclidean")) @ values
+            assert relative_error(RegularGrid(points, tol) @ values, expected) <= tol
 
 
 @given(
@@ -71,10 +80,11 @@ def test_entries_are_within_tol_and_the_matrix_is_definite(d, digits, spread, se
 
 
 @pytest.mark.parametrize("tol", [1e-1, 1e-2, 1e-3, 1e-5, 1e-8])
-def test_the_blur_is_definite_at_every_frequency(tol):
-    # Points closer than the nodes, along a line, reach all of the blur's spectrum.
-    points = np.arange(600)[:, None] * stencil_for(tol, 1).spacing / 2
-    assert np.linalg.eigvalsh(dense(RegularGrid(points, tol))).min() >= -1e-13
+def test_the_blur_is_definite_at_every_frequency(tol, monkeypatch):
+    for stencil in each_stencil(tol, 1, monkeypatch):
+        # Points closer than the nodes, along a line, reach all of the blur's spectrum.
+        points = np.arange(300)[:, None] * stencil.spacing / 2
+        assert np.linalg.eigvalsh(dense(RegularGrid(points, tol))).min() >= -1e-13
 
 
 @pytest.mark.parametrize("d", [1, 2, 3])
@@ -88,18 +98,18 @@ def test_new_points_are_within_tol_across_and_around_the_tiles(rng, d, monkeypat
 
 def test_only_occupied_space_is_stored(rng):
     points = rng.normal(size=(2000, 3))
-    sphere = 40 * points / np.linalg.norm(points, axis=1, keepdims=True)
+    sphere = 60 * points / np.linalg.norm(points, axis=1, keepdims=True)
     kernel, values = RegularGrid(sphere), rng.normal(size=2000)
     assert relative_error(kernel @ values, gaussian(sphere, sphere) @ values) <= 1e-3
-    assert kernel.n_nodes < 0.5 * RegularGrid(rng.uniform(-40, 40, (20_000, 3))).n_nodes
+    assert kernel.n_nodes < 0.5 * RegularGrid(rng.uniform(-60, 60, (40_000, 3))).n_nodes
     outlier = RegularGrid(np.vstack([points, [1e6, 1e6, 1e6]]))
-    assert outlier.n_nodes == RegularGrid(points).n_nodes + stencil_for(1e-3, 3).patch_size
+    assert outlier.n_nodes <= 9 * 16**3
 
 
 @pytest.mark.parametrize(
     ("points", "tol", "message"),
     [
-        (np.arange(40_000.0).repeat(3).reshape(-1, 3) * 20, 1e-3, r"take 2\.4 GiB.*lattice"),
+        (np.arange(40_000.0).repeat(3).reshape(-1, 3) * 20, 1e-3, r"take 1\.2 GiB.*lattice"),
         ([[0.0], [1e9]], 1e-3, r"spread of 1e\+09"),
         ([[0.0], [1e7]], 1e-9, r"spread of 1e\+07"),
         ([[0.0] * 3, [5e7] * 3], 1e-3, r"spread of 5e\+07"),

@@ -31,8 +31,10 @@ FFCCRF_INLINE void blur_lines(const Band& band, const double* const sources[3], 
         if (!sources[neighbor]) continue;
         const int shift = (neighbor - 1) * band.cells;
         for (int j = std::max(low, shift); j < std::min(high, shift + side); ++j) {
-            const P added = P::load(sources[neighbor] + (j - shift) * n_lines + line);
-            (P::load(nodes[j]) + added).store(nodes[j]);
+            const double* source = sources[neighbor] + (j - shift) * n_lines + line;
+            // These are more streams than the processor follows by itself.
+            if (Lines > 1) prefetch(source, 2 * sizeof *nodes);
+            (P::load(nodes[j]) + P::load(source)).store(nodes[j]);
         }
     }
     for (int i = 0; i < side; i += 4) {

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ffccrf._filters.grid.blur import Blur
-from ffccrf._filters.grid.stencil import MAX_DIMENSIONS, stencil_for
+from ffccrf._filters.grid.stencil import MAX_DIMENSIONS
 from ffccrf._filters.grid.tiles import Tiling
 from ffccrf._filters.grid.transfer import Transfer
 from ffccrf._filters.interface import Filter, PointCloud, SpreadError
@@ -90,9 +90,8 @@ def _lay_out(cloud: PointCloud, tol: float, n_copies: int) -> tuple[Tiling, Tran
             f"The grid takes 1 to {MAX_DIMENSIONS} dimensions, not {d}. "
             "Select fewer columns, or use PermutohedralLattice."
         )
-    stencil = stencil_for(tol, d)
-    tiling = Tiling(cloud, stencil)
-    points = tiling.place(cloud)
+    tiling = Tiling(cloud, tol)
+    stencil, points = tiling.stencil, tiling.place(cloud)
     _check_size(len(points.tiles) * stencil.patch_size * n_copies, len(cloud) * n_copies)
     return tiling, Transfer(stencil, points)
 

@@ -17,10 +17,10 @@ MAX_DIMENSIONS = 3
 MIN_TOL, MAX_TOL = 1e-9, 0.1
 
 _WIDTHS = (4, 6, 8)
-# In bandwidths, each 4% finer than the last.
-_SPACINGS = 0.8 * 0.96 ** np.arange(50)
-# By dimension: on a finer grid than this, a wider spline costs less than the nodes that it saves.
-_FINE_SPACING = {1: 0.12, 2: 0.2, 3: 0.33}
+# In bandwidths, each 4% finer than the last, down to what the widest spline needs for `MIN_TOL`.
+_SPACINGS = 0.8 * 0.96 ** np.arange(42)
+# Measured, in units of one tap of the blur: a point's weight on a node, and moving a node.
+_WEIGHT_COST, _BLUR_OVERHEAD = 4, 14
 # By dimension: smaller patches would be mostly overlap, and larger ones mostly empty.
 _MIN_SIDE = {1: 64, 2: 32, 3: 16}
 # Far more frequencies than there are taps, and more places in a cell than the error has ripples.
@@ -31,13 +31,12 @@ _WEIGHT_FLOOR = 2.0**-48
 
 @dataclass(frozen=True, eq=False)
 class Stencil:
-    """How points meet the grid. It depends on the accuracy and the dimension, not on the cloud.
+    """How points meet the grid.
 
     Space is cut into tiles of `cells` cells a side. A tile's points touch a patch of `side` nodes
     a side, which overlaps the next tile's, and the blur reaches no patch beyond that one.
     """
 
-    tol: float
     d: int
     spacing: float  # in bandwidths
     spline: Floats  # (width, width): each node's weight as a polynomial, highest power first
@@ -61,22 +60,32 @@ class Stencil:
         return np.polyval(polynomial, offsets - np.floor(offsets)).prod(axis=0)
 
 
+def cheapest_stencil(tol: float, d: int, density: float) -> Stencil:
+    """Choose for so many points a unit volume: a wider spline costs more, but needs fewer nodes."""
+
+    def cost(stencil: Stencil) -> float:
+        nodes = (stencil.side / stencil.cells / stencil.spacing) ** d / density
+        taps = 2 * len(stencil.taps) + _BLUR_OVERHEAD
+        return _WEIGHT_COST * len(stencil.spline) ** d + nodes * d * taps
+
+    return min(stencils(tol, d), key=cost)
+
+
 @lru_cache
-def stencil_for(tol: float, d: int) -> Stencil:
-    """Return the cheapest stencil whose kernel is everywhere within `tol` of the Gaussian."""
+def stencils(tol: float, d: int) -> list[Stencil]:
+    """Return each spline's coarsest stencil whose kernel is within `tol` of the Gaussian."""
     # The axes' errors add up, and half of `tol` is kept for sums in which values cancel.
-    allowed = tol / (2 * d)
-    for width in _WIDTHS:
-        spline = _spline(width)
-        finest = _FINE_SPACING[d] if width < _WIDTHS[-1] else 0.0
-        for spacing in _SPACINGS[finest <= _SPACINGS]:
+    allowed, found = tol / (2 * d), []
+    for spline in map(_spline, _WIDTHS):
+        for spacing in _SPACINGS:
             taps = _shortest_taps(spline, spacing, allowed)
             if taps is not None:
-                least = max(_MIN_SIDE[d], len(taps) - 1 + 2 * (width - 1))
+                least = max(_MIN_SIDE[d], len(taps) - 1 + 2 * (len(spline) - 1))
                 # The blur takes nodes four at a time, and lines of them eight at a time.
                 side = least + -least % (8 if d == 2 else 4)
-                return Stencil(tol, d, float(spacing), spline, taps, side)
-    raise ValueError(f"No grid reaches tol={tol:g}. Use at least {MIN_TOL:g}.")
+                found.append(Stencil(d, float(spacing), spline, taps, side))
+                break
+    return found
 
 
 def _spline(width: int) -> Floats:

@@ -5,17 +5,19 @@ from math import prod
 
 import numpy as np
 
-from ffccrf._filters.grid.stencil import Stencil
+from ffccrf._filters.grid.stencil import cheapest_stencil
 from ffccrf._filters.interface import PointCloud, SpreadError
 from ffccrf._filters.operator import non_finite_error
 from ffccrf._support.types import Floats, Indices
 
 # In bandwidths. The lattice, which makes the coarse level, takes a little more.
-MAX_SPREAD = 1e8
+_MAX_SPREAD = 1e8
 # Over a wider spread than this many times `tol`, rounding a coordinate would use `tol` up.
 _SPREAD_PER_TOL = 2.0**48
 # Empty tiles around a group: a new point may lie in the first, and then looks into the second.
 _MARGIN = 2
+# In bandwidths: about what a cloud's last tiles add to its width.
+_RIM = 5
 # A crowded tile is cut into runs of at most this many points, for the threads to share.
 _RUN = 2**15
 
@@ -58,20 +60,19 @@ class Tiling:
     A tile's key is linear in its coordinates and its group, so a neighbour is one stride away.
     """
 
-    def __init__(self, cloud: PointCloud, stencil: Stencil) -> None:
-        self._cells = stencil.cells
-        self._factors = np.array(cloud.scales) / stencil.spacing
+    def __init__(self, cloud: PointCloud, tol: float) -> None:
         self._labels = np.zeros(1, np.intp) if cloud.groups is None else np.unique(cloud.groups)
         self._corners, extents = _boxes(cloud, self._codes(cloud), max(len(self._labels), 1))
         with np.errstate(over="ignore"):
-            spread, extents = (extents * cloud.scales).max(), extents * self._factors
-        limit = min(MAX_SPREAD, _SPREAD_PER_TOL * stencil.tol)
-        if not spread <= limit:
-            raise _too_wide(spread)
-        self._counts = [int(extent / self._cells) + 1 for extent in extents]
+            spreads = extents * cloud.scales
+        if not spreads.max() <= min(_MAX_SPREAD, _SPREAD_PER_TOL * tol):
+            raise _too_wide(spreads.max())
+        self.stencil = stencil = cheapest_stencil(tol, len(spreads), _density(cloud, spreads))
+        self._cells, self._factors = stencil.cells, np.array(cloud.scales) / stencil.spacing
+        self._counts = [int(cells / self._cells) + 1 for cells in extents * self._factors]
         radices = [count + 2 * _MARGIN for count in self._counts]
         if prod(radices) * len(self._labels) > np.iinfo(np.intp).max:
-            raise _too_wide(spread)
+            raise _too_wide(spreads.max())
         *self.strides, self._group_stride = (prod(radices[:k]) for k in range(stencil.d + 1))
 
     def place(self, cloud: PointCloud) -> Placement:
@@ -133,6 +134,13 @@ def _boxes(cloud: PointCloud, codes: Indices, n_groups: int) -> tuple[Floats, Fl
             np.maximum.at(high, codes, column)
     with np.errstate(over="ignore"):
         return lows, (highs - lows).max(axis=1, initial=0.0)
+
+
+def _density(cloud: PointCloud, spreads: Floats) -> float:
+    """Guess the points a unit volume. A large box may be mostly empty, so it is 1 at least."""
+    if cloud.groups is not None:
+        return 1.0  # a group's sums must not depend on the other groups
+    return max(1.0, len(cloud) / np.prod(spreads + _RIM))
 
 
 def _too_wide(spread: float) -> SpreadError:
