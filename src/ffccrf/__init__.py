@@ -1,10 +1,12 @@
-"""Structured regression with fast, fully connected continuous conditional random fields."""
+"""Structured prediction with fast, fully connected conditional random fields."""
 
 from importlib.metadata import version
 
 import ffccrf.image as image
 from ffccrf._base_models.kriging import LocalKriging
+from ffccrf._base_models.probabilities import ProbabilityColumns
 from ffccrf._base_models.readers import PredictionColumn
+from ffccrf._estimators.classifier import FFCCRFClassifier
 from ffccrf._estimators.regressor import FFCCRFRegressor
 from ffccrf._filters.grid import RegularGrid
 from ffccrf._filters.lattice import PermutohedralLattice
@@ -12,12 +14,14 @@ from ffccrf._kernels.gaussian_kernel import GaussianKernel
 from ffccrf._kernels.graph_kernel import GraphKernel
 
 __all__ = [
+    "FFCCRFClassifier",
     "FFCCRFRegressor",
     "GaussianKernel",
     "GraphKernel",
     "LocalKriging",
     "PermutohedralLattice",
     "PredictionColumn",
+    "ProbabilityColumns",
     "RegularGrid",
     "image",
 ]

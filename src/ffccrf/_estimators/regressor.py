@@ -35,7 +35,8 @@ class FFCCRFRegressor(RegressorMixin, FieldEstimator):
     estimators : list of (str, regressor or PredictionColumn), optional
         The base models. Regressors see all of X but the group column; they are fitted out of
         fold to learn the weights, and then on all rows. By default, boosted trees, a linear
-        model, and trees on that model's errors, which take any table.
+        model, trees on that model's errors and, if the rows have a position, kriging. They take
+        any table.
     kernels : "auto" or list of (str, GaussianKernel or GraphKernel), default="auto"
         What makes rows similar. ``"auto"`` searches the columns, and may find no kernel.
     group_column : str or int, optional

@@ -26,6 +26,8 @@ class Outcome(NamedTuple):
     rows: Indices
     # The fields of their `Spread`, one a row.
     spread: Floats
+    # How much each label counts, given its measurement error.
+    counts: Floats
 
     @classmethod
     def concatenate(cls, parts: "list[Outcome]") -> "Outcome":
@@ -33,10 +35,9 @@ class Outcome(NamedTuple):
 
     def error_ratio(self) -> float:
         """Return the field's squared error over the blend's, on the rows that are not wild."""
-        usual = np.abs(self.base_errors) <= outlier_limit(self.base_errors)
-        return float(
-            np.sum(self.errors[usual] ** 2) / (np.sum(self.base_errors[usual] ** 2) + 1e-30)
-        )
+        errors, base_errors = np.sqrt(self.counts) * [self.errors, self.base_errors]
+        usual = np.abs(base_errors) <= outlier_limit(base_errors)
+        return float(np.sum(errors[usual] ** 2) / (np.sum(base_errors[usual] ** 2) + 1e-30))
 
 
 def run_trials(
@@ -76,5 +77,12 @@ def _run(nodes: Nodes, trial: Trial, request: Request, with_variances: bool) -> 
     useful = ~new.lacks_prediction() | (Spread(*spread).variance < 1)
     if trial.known is not None:
         useful &= ~trial.known
+    counts = np.ones(len(labels)) if nodes.counts is None else nodes.counts[trial.predicted]
     errors, base_errors = labels - posterior.mean, labels - new.blend
-    return Outcome(errors[useful], base_errors[useful], trial.predicted[useful], spread[:, useful])
+    return Outcome(
+        errors[useful],
+        base_errors[useful],
+        trial.predicted[useful],
+        spread[:, useful],
+        counts[useful],
+    )

@@ -24,7 +24,7 @@ def calibrate(
 ) -> tuple[Calibration, Novelty]:
     from_labels = counts_labels_alone(bases.estimators, options.neighbors)
     scale, (first, *others) = bases.label_scale, field.outcomes
-    own = base_variance(bases.predictions, scale.blend_weights) if from_labels else None
+    own = base_variance(bases.predictions) if from_labels else None
     request = mean_request(options, field.learned.weights, bases.data.seed)
     if request.linked and field.kernels.named and not from_labels:
         trials = other_densities(field.nodes.rows, field.trials, request.seed)

@@ -20,6 +20,7 @@ from ffccrf._estimators.regression.settings import (
 )
 from ffccrf._estimators.regression.uncertainty import counts_labels_alone
 from ffccrf._gaussian.held_out import Outcome, run_trials
+from ffccrf._gaussian.label_noise import with_counts
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._gaussian.weights import Learned, learn_weights
 from ffccrf._kernels.coordinates import Coordinates, naming_the_cause
@@ -53,7 +54,8 @@ class Bases:
         rows = kernels.rows(values, len(self.data.y), self.data.groups)
         nodes, y_std = self.label_scale.nodes(rows, self.predictions, self.data.y), self.data.y_std
         noise = None if y_std is None else (y_std / self.label_scale.scale) ** 2
-        return replace(nodes, noise=noise), values
+        with naming_the_cause(kernels.named, values):
+            return with_counts(replace(nodes, noise=noise)), values
 
 
 class CandidateField(NamedTuple):

@@ -1,6 +1,6 @@
 """What a fitted regressor holds beside its public attributes. Every field is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,9 +30,19 @@ class LabelScale(Stored):
     blend_weights: Floats
 
     @classmethod
-    def of(cls, y: Floats, bases: list[BasePrediction]) -> "LabelScale":
-        variance = float(y.var()) if np.ptp(y) else 0.0
-        return cls(float(y.mean()), float(np.sqrt(variance)) or 1.0, variance, fit_blend(bases, y))
+    def of(cls, y: Floats, bases: list[BasePrediction], y_std: Floats | None) -> "LabelScale":
+        if y_std is None:
+            centre, variance, blend = y.mean(), y.var(), fit_blend(bases, y)
+        else:
+            # A wild label that is known to be wild must not set the scale or the blend.
+            typical = y[y_std <= np.median(y_std)].var() or 1.0
+            weights = typical / (typical + y_std**2)
+            centre = np.average(y, weights=weights)
+            variance = np.average((y - centre) ** 2, weights=weights)
+            errors = [replace(base, values=np.sqrt(weights) * (base.values - y)) for base in bases]
+            blend = fit_blend(errors, np.zeros(len(y)))
+        spread = float(variance) if np.ptp(y) else 0.0
+        return cls(float(centre), float(np.sqrt(spread)) or 1.0, spread, blend)
 
     def standardized(self, values: Floats) -> Floats:
         out = values - self.centre

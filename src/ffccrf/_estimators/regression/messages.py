@@ -10,7 +10,15 @@ from ffccrf._support.types import Column
 
 def warn_of_learning(learned: Learned, options: RegressionOptions) -> None:
     if not learned.solved:
-        _warn(_solver_message(options))
+        # Learning solves to the finer of these, so raising the other does nothing.
+        limits = {"solver_tol": options.solver_tol, "tol": options.tol / 10}
+        finer = [name for name, limit in limits.items() if limit == min(limits.values())]
+        _warn(_solver_message(options, " and ".join(finer)))
+    if not learned.estimated:
+        _warn(
+            "The field is too stiff for the likelihood's log-determinant to settle, so the weights "
+            "may be off. Use objective='pseudo_likelihood' or 'squared_error'."
+        )
     if not learned.converged:
         _warn(f"The optimiser stopped at max_iter={options.max_iter}. Raise max_iter or tol.")
 
@@ -32,14 +40,14 @@ def warn_of_future(column: Column) -> None:
 
 
 def warn_of_prediction(options: RegressionOptions) -> None:
-    _warn(_solver_message(options))
+    _warn(_solver_message(options, "solver_tol"))
 
 
-def _solver_message(options: RegressionOptions) -> str:
+def _solver_message(options: RegressionOptions, tolerance: str) -> str:
     other = ", or use solver='cg'" if options.solver == "jacobi" else ""
     return (
         "The solver stopped short of its tolerance within "
-        f"solver_max_iter={options.solver_max_iter}. Raise solver_max_iter or solver_tol{other}."
+        f"solver_max_iter={options.solver_max_iter}. Raise solver_max_iter or {tolerance}{other}."
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.parameters import runner_of
-from ffccrf._estimators.regression.bases import predict_bases
+from ffccrf._estimators.regression.bases import draw_base_errors, predict_bases
 from ffccrf._estimators.regression.distribution import Distribution
 from ffccrf._estimators.regression.draws import residual_scores, scores_of, unlinked_scores
 from ffccrf._estimators.regression.fitted import FittedRegression
@@ -88,6 +88,10 @@ class Predictor(NamedTuple):
 
     def _scores_given_labels(self, rows: NewRows, n_draws: int, seed: int) -> Floats:
         fitted, rng = self.fitted, np.random.default_rng(seed)
+        if (variance := base_variance(rows.bases)) is not None:
+            arguments = self.estimators, rows.table, fitted.schema, rows.y_known, n_draws, rng
+            if (errors := draw_base_errors(*arguments)) is not None:
+                return scores_of(errors, variance)
         if not fitted.kernels.named:
             return unlinked_scores(len(rows.nodes), fitted.n_labels, n_draws, rng)
         names, beta = [name for name, _ in self.estimators], self.weights[len(self.estimators) :]
@@ -172,7 +176,7 @@ class Predictor(NamedTuple):
             spread = spread_from_labels(nodes, request)
         else:
             spread = spread_from_field(nodes, request, posterior)
-        own = base_variance(rows.bases, scale.blend_weights) if calibration.from_base else None
+        own = base_variance(rows.bases) if calibration.from_base else None
         own = None if own is None else own / scale.scale**2
         evidence = gather_evidence(nodes, spread, own, fitted.novelty.variances(rows.table))
         return *calibration.variances(evidence), spread.level

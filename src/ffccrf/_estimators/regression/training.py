@@ -10,7 +10,7 @@ from ffccrf._estimators.inputs import (
 from ffccrf._estimators.kernel_choice import choose_kernels
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import searches
-from ffccrf._estimators.regression.bases import base_names, fit_bases
+from ffccrf._estimators.regression.bases import base_names, fit_bases, found_positions
 from ffccrf._estimators.regression.calibrating import calibrate
 from ffccrf._estimators.regression.candidates import Bases, CandidateField, learn_field
 from ffccrf._estimators.regression.collapse import cost_of_collapse
@@ -44,12 +44,16 @@ def train(
     splits = split_rows(options, data, given, holds_out)
     estimators, predictions = fit_bases(options, data, splits)
     predictions = transformed_predictions(transform, estimators, predictions)
-    bases = Bases(data, splits.folds, estimators, predictions, LabelScale.of(data.y, predictions))
+    bases = Bases(
+        data, splits.folds, estimators, predictions, LabelScale.of(data.y, predictions, data.y_std)
+    )
     scorers = scorers_of(bases.nodes(KernelSet([], given.backend))[0].take(splits.distinct))
-    kernels = choose_kernels(options, data, given, bases.coordinates, splits, scorers)
+    kernels = choose_kernels(
+        options, data, given, bases.coordinates, splits, scorers, found_positions(estimators)
+    )
     field = learn_field(options, bases, kernels)
     if searches(options):
-        field = validated(options, bases, field)
+        field = validated(options, bases, field, splits.shuffled)
     _warn(options, bases, given, field)
     return Trained(bases.estimators, _finish(options, bases, field, transform), field.learned)
 

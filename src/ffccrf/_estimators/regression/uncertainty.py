@@ -21,12 +21,9 @@ def counts_labels_alone(estimators: list[tuple[str, Any]], neighbors: str) -> bo
     return neighbors != "batch" and not reads
 
 
-def base_variance(bases: list[BasePrediction], blend_weights: Floats) -> Floats | None:
-    """Return the own variance of the weightiest base model that has one, such as kriging."""
-    for place in np.argsort(-blend_weights, kind="stable"):
-        if (variance := bases[place].variance) is not None:
-            return variance
-    return None
+def base_variance(bases: list[BasePrediction]) -> Floats | None:
+    """Return the own variance of the first base model that has one, as kriging does."""
+    return next((base.variance for base in bases if base.variance is not None), None)
 
 
 def gather_evidence(
