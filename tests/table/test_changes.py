@@ -89,6 +89,13 @@ def test_groups_match_across_the_types_of_one_value():
         assert_array_equal(zones, ROWS[1:] % 3)
 
 
+def test_group_labels_in_another_precision():
+    seen = SALES.assign(one=ROWS % 3 / 10)
+    check(seen.assign(one=0.7), seen, group_column="one")
+    with pytest.warns(UserWarning, match="'one' has labels that equal those of fit only when"):
+        check(seen.astype({"one": np.float32}), seen, group_column="one")
+
+
 def test_a_time_zone_in_one_table_alone():
     tokyo = changed("sold", lambda c: c.dt.tz_localize("Asia/Tokyo"))
     for new, seen in [(tokyo, SALES), (SALES, tokyo)]:
