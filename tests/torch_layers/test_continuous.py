@@ -72,7 +72,7 @@ def test_it_gives_the_regressors_predictions(backend):
         backend=backend,
         solver_tol=1e-8,
     ).fit(table, y.ravel().numpy())
-    assert model.beta_.max() > model.alpha_.sum()
+    assert model.beta_.min() > 0.05 * model.alpha_.sum()
     layer = ContinuousCRF(
         2,
         prediction_weight=model.alpha_,

@@ -42,8 +42,13 @@ def result_like(result: Tensor, given: Tensor) -> Tensor:
     return result.to(given.device, given.dtype if given.is_floating_point() else result.dtype)
 
 
-def check_finite(tensor: Tensor, name: str) -> None:
-    if not torch.stack(tensor.detach().aminmax()).isfinite().all():
+def _extremes(maps: Tensor) -> tuple[float, float]:
+    """Return the least and greatest value, or NaN. (`aminmax` would copy channels-last maps.)"""
+    return maps.detach().amin().item(), maps.detach().amax().item()
+
+
+def check_finite(maps: Tensor, name: str) -> None:
+    if not all(map(math.isfinite, _extremes(maps))):
         raise ValueError(f"{name} contains NaN or infinity. Fill those pixels.")
 
 
@@ -88,9 +93,9 @@ def as_maps(rows: list[Tensor], like: Tensor) -> Tensor:
 def read_logits(logits: Tensor, n_classes: int) -> Tensor:
     """Return a batch of logits, in which −inf may rule classes out."""
     unary = read_maps(logits, "logits", n_classes, "n_classes")
-    least, greatest = unary.detach().aminmax()
+    least, greatest = _extremes(unary)
     if least == -math.inf:
-        least = unary.detach().amax(dim=1).min()
+        least = unary.detach().amax(dim=1).min().item()
     if not -math.inf < least <= greatest < math.inf:
         raise ValueError(
             "logits contain NaN or +inf, or are −inf for every class of a pixel. If the network "
