@@ -86,6 +86,7 @@ def test_columns_known_values_and_errors_are_in_the_units_of_y():
     assert (found[X[:, 0] < 0.5] == y[X[:, 0] < 0.5, None]).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*is frozen")
 def test_a_frozen_model_predicts_in_the_units_of_y():
     frozen = FrozenEstimator(PoissonRegressor(alpha=0).fit(*prices(2000, seed=1)))
     model = linear("log").set_params(line=frozen).fit(*prices(2000))

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state, check_scalar
 from ffccrf._base_models.readers import PredictionColumn
 from ffccrf._filters import BACKENDS
 from ffccrf._support.parallel import Runner
-from ffccrf._support.types import Seed
+from ffccrf._support.types import Floats, Seed
 
 
 class Options(Protocol):
@@ -113,3 +113,19 @@ def check_parts(
                 f"Base model {name!r} is {estimator!r}. Pass a scikit-learn {model_kind}, or a "
                 f"{reader} for a prediction that is already in X."
             )
+
+
+def initial_weights(name: str, given: Any, count: int) -> Floats:
+    """Return `alpha_init` or `beta_init` as an array, of NaN if it is None."""
+    if given is None:
+        return np.full(count, np.nan)
+    weights = np.asarray(given, dtype=np.float64)
+    parts, allowed = (
+        ("estimator", weights > 0) if name == "alpha_init" else ("kernel", weights >= 0)
+    )
+    if weights.shape not in ((), (count,)) or not np.all(allowed & np.isfinite(weights)):
+        raise ValueError(
+            f"{name}={given!r} does not fit. Give one finite number, or one for each "
+            f"{parts} ({count}). Each α must be positive, and no β negative."
+        )
+    return np.broadcast_to(weights, count)

@@ -236,9 +236,9 @@ def _levelled(curve: VarianceCurve, sample: HeldOut, n_parameters: int) -> Varia
         scaled = np.abs(errors) / np.sqrt(variance)
         ratios = np.minimum(scaled, outlier_limit(scaled)) ** 2 + 1e-12
         factor *= np.average(ratios, weights=(usual / variance) ** 2)
-    # With heavy tails, the likeliest variance makes intervals too wide. Go halfway to the one
-    # whose 90% interval holds 90%, which costs next to no likelihood.
+    # With heavy tails, the likeliest variance makes intervals too wide. Go most of the way to
+    # the one whose 90% interval holds 90%, which costs little likelihood.
     covering = np.quantile(ratios, 0.9) / chi2.ppf(0.9, 1) / ratios.mean()
     # A variance that is estimated from few errors is too often too small, as Student found.
     caution = 1 + (4 + n_parameters) / len(errors)
-    return replace(curve, gain=float(curve.gain * factor * np.sqrt(max(covering, 0.25)) * caution))
+    return replace(curve, gain=float(curve.gain * factor * max(covering, 0.25) ** 0.75 * caution))

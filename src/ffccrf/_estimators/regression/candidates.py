@@ -9,12 +9,11 @@ import numpy as np
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.inputs import TrainingTable
 from ffccrf._estimators.kernel_set import KernelSet
-from ffccrf._estimators.parameters import runner_of, searches
+from ffccrf._estimators.parameters import initial_weights, runner_of, searches
 from ffccrf._estimators.regression.fitted import LabelScale
 from ffccrf._estimators.regression.settings import (
     RegressionOptions,
     initial_alpha,
-    initial_weights,
     learning_setting,
     mean_request,
 )

@@ -12,6 +12,7 @@ from ffccrf._estimators.parameters import (
     check_parts,
     check_shared,
     check_tolerance,
+    initial_weights,
     searches,
 )
 from ffccrf._estimators.regression.transform import check_transformer
@@ -90,19 +91,3 @@ def initial_alpha(options: RegressionOptions, count: int) -> Floats:
         listed = initial_weights("alpha_init", given, 3)
         return np.append(listed, np.full(count - 3, listed.mean()))
     return initial_weights("alpha_init", given, count)
-
-
-def initial_weights(name: str, given: Any, count: int) -> Floats:
-    """Return `alpha_init` or `beta_init` as an array, of NaN if it is None."""
-    if given is None:
-        return np.full(count, np.nan)
-    weights = np.asarray(given, dtype=np.float64)
-    parts, allowed = (
-        ("estimator", weights > 0) if name == "alpha_init" else ("kernel", weights >= 0)
-    )
-    if weights.shape not in ((), (count,)) or not np.all(allowed & np.isfinite(weights)):
-        raise ValueError(
-            f"{name}={given!r} does not fit. Give one finite number, or one for each "
-            f"{parts} ({count}). Each α must be positive, and no β negative."
-        )
-    return np.broadcast_to(weights, count)
