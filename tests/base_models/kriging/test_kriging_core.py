@@ -67,8 +67,7 @@ def about_the_mean(kriging, labels, new):
 
 def with_local_systems(kriging):
     """Send a few labels the way of many, with room for all of them as neighbours."""
-    solver = LocalSolver(kriging.covariance, kriging._merged, 1)
-    solver.n_neighbors = 4 * len(kriging.labels)
+    solver = LocalSolver(kriging.covariance, kriging._merged, 2 * len(kriging.labels))
     local = replace(kriging)
     vars(local)["_solver"] = solver
     return local
@@ -86,13 +85,27 @@ def test_all_labels_as_neighbours_equal_dense_kriging(layout, n_rows, n_groups, 
         assert_allclose(model.predict_mean(new.points, new.groups), mean, atol=1e-9)
 
 
-def test_few_neighbours_are_the_nearest_in_the_learned_metric():
+def test_few_neighbours_include_the_nearest_in_the_learned_metric():
     labels, covariance, *_ = problem(2, 2, 80, 1)
-    labels, new = labels[20:], problem(2, 2, 9, 1, seed=1)[0]
-    kriging = Kriging.of(covariance, labels, n_neighbors=7)
-    nearest = cdist(covariance.scaled(new.points), covariance.scaled(labels.points)).argsort()
-    expected = [about_the_mean(kriging, labels[nearest[i, :7]], new[[i]]) for i in range(9)]
+    kriging, new = Kriging.of(covariance, labels[20:], 9), problem(2, 2, 9, 1, seed=1)[0]
+    merged, points = kriging._merged.labels, covariance.scaled(new.points)
+    found = kriging._solver.search.nearest(points, new.groups, 9)
+    assert_array_equal(found[:, :6], cdist(points, merged.points).argsort()[:, :6])
+    rows = np.argsort(kriging._merged.places)
+    chosen = [kriging.labels[rows[row[row >= 0]]] for row in found]
+    expected = [about_the_mean(kriging, chosen[i], new[[i]]) for i in range(9)]
     assert_allclose(kriging.predict(new.points), np.hstack(expected), atol=1e-10)
+
+
+def test_dense_clusters_do_not_hide_each_other():
+    rng = np.random.default_rng(0)
+    centers, new = rng.normal(size=(2, 25, 2))
+    points = np.repeat(centers, 40, axis=0) + rng.normal(0, 1e-3, (1000, 2))
+    labels = KrigingLabels.of(points, np.sin(points).sum(axis=1))
+    covariance = replace(problem(2, 2)[1], site_variance=0, nugget=1e-3)
+    local, dense = (Kriging.of(covariance, labels, k).predict(new) for k in (32, 1000))
+    # From the nearest cluster alone, the means are off by about 0.3.
+    assert np.std(local[0] - dense[0]) < 0.06
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -117,7 +130,7 @@ def test_rows_with_gaps_are_predicted_but_tell_nothing():
     assert_allclose(held_out[:, 0], [complete.mean, complete.prior_variance])
 
 
-@pytest.mark.parametrize("n_neighbors", [None, 5])
+@pytest.mark.parametrize("n_neighbors", [None, 12])
 def test_joined_labels_stay_in_their_group(n_neighbors):
     labels, covariance, *_ = problem(2, 2, n_groups=1)
     kriging, points = Kriging.of(covariance, labels, n_neighbors), labels.points + 0.1
@@ -146,6 +159,8 @@ def test_gradients_equal_finite_differences(layout):
         values = [[likelihood(space.covariance(vector + s * h))[0] for h in steps] for s in (1, -1)]
         gradient = space.gradient(vector, likelihood(covariance)[1])
         assert_allclose(gradient, np.subtract(*values) / 2e-5, atol=1e-6)
+    values = [[space.log_prior(vector + s * h)[0] for h in steps] for s in (1, -1)]
+    assert_allclose(space.log_prior(vector)[1], np.subtract(*values) / 2e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("n_rows", [150, 1500])

@@ -29,6 +29,8 @@ class KrigingCovariance(Stored):
     components: Floats
     site_variance: float
     nugget: float
+    # What the further axes weigh against space in each search for neighbours.
+    search_weights: tuple[float, ...] = (1.0,)
 
     @property
     def sill(self) -> float:

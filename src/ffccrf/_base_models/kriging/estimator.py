@@ -15,7 +15,7 @@ from ffccrf._base_models.kriging.description import describe_covariance
 from ffccrf._base_models.kriging.labels import KrigingLabels
 from ffccrf._base_models.kriging.likelihood import learn_covariance
 from ffccrf._base_models.kriging.places import choose_positions, n_space_axes, read_points
-from ffccrf._base_models.kriging.predictor import Kriging
+from ffccrf._base_models.kriging.predictor import MOST_NEIGHBORS, Kriging
 from ffccrf._base_models.kriging.trend import held_out_trend, trend_values
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Column, Floats, Indices, Seed
@@ -23,8 +23,8 @@ from ffccrf._table.geometry import check_reference_system, reference_system
 from ffccrf._table.table import Table
 from ffccrf._table.targets import read_errors, read_target
 
-# Each row's system takes the cube of this in time, and all labels at once its square in memory.
-MOST_NEIGHBORS = 10_000
+# All labels at once take their square in memory.
+MOST_LABELS_AT_ONCE = 10_000
 
 
 class LocalKriging(Stored, RegressorMixin, BaseEstimator):
@@ -47,7 +47,7 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         default the trend is an unknown constant.
     n_neighbors : int, optional
         The number of labels that predict a row. By default all if they are few, and else the
-        nearest few dozen.
+        nearest few dozen. At most 1,000, unless it takes in all of at most 10,000 labels.
     random_state : int, RandomState or None, default=0
         Seeds the rows that the covariance is learned from, and the trend's folds.
 
@@ -166,12 +166,9 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
     ) -> Self:
         """Fit with `groups` that never touch; a given `covariance` is not learned again."""
         vars(self).pop("_kriging", None)
-        if self.n_neighbors is not None:
-            check_scalar(
-                self.n_neighbors, "n_neighbors", Integral, min_val=1, max_val=MOST_NEIGHBORS
-            )
         table = Table(X)
         validate_data(self, table.native(), y, skip_check_array=True)
+        n_neighbors = _checked_neighbors(self.n_neighbors, table.n_rows)
         y, errors = read_target(y, table, "y"), read_errors(y_std, table)
         positions = choose_positions(table, self.columns, self.latlon)
         points = read_points(table, positions)
@@ -195,7 +192,6 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         self._positions = positions
         self._is_time = [table.kind(table.position(c, "")) == "time" for c in positions.columns]
         self._systems = {j: reference_system(shapes) for j, shapes in table.geometries.items()}
-        n_neighbors = None if self.n_neighbors is None else int(self.n_neighbors)
         self._kriging = Kriging.of(covariance, labels, n_neighbors)
         return self
 
@@ -224,3 +220,15 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         names = ", ".join(c if isinstance(c, str) else f"x{c}" for c in columns)
         trend = "" if self.trend is None else f", about a {type(self.trend).__name__}"
         return f"kriging on {names or 'the coordinates'}{trend}"
+
+
+def _checked_neighbors(n_neighbors: Any, n_rows: int) -> int | None:
+    if n_neighbors is None:
+        return None
+    check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
+    if n_neighbors > MOST_NEIGHBORS and n_rows > min(n_neighbors, MOST_LABELS_AT_ONCE):
+        raise ValueError(
+            f"n_neighbors={n_neighbors} is too slow for {n_rows} rows. Use at most "
+            f"{MOST_NEIGHBORS}, or all rows if there are at most {MOST_LABELS_AT_ONCE}."
+        )
+    return min(int(n_neighbors), MOST_LABELS_AT_ONCE)

@@ -48,6 +48,9 @@ def learn_covariance(
     values = (labels.values - labels.values.mean()) / np.sqrt(variance)
     standard = replace(labels, values=values, noise=labels.noise / variance)
     space = Parametrization(labels[:50_000], n_space)
+    if space.station_steps is not None:
+        # Given the whole past, not a random part of it, a visit's neighbours make full blocks.
+        standard = standard[np.argsort(standard.points[:, -1], kind="stable")]
     vector = space.center
     likelihood: DenseLikelihood | VecchiaLikelihood
     if len(labels) <= MOST_DENSE:

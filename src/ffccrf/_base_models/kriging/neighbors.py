@@ -19,50 +19,56 @@ BATCH = 8192
 GROWTH = 1.5
 
 
+class GroupedTree:
+    """A k-d tree whose answers stay within the group that asks."""
+
+    def __init__(self, points: Floats, groups: Indices) -> None:
+        self._has_groups = bool(groups.any())
+        self._tree = KDTree(self._placed(points, groups), leafsize=24, balanced_tree=False)
+
+    def query(self, points: Floats, groups: Indices, count: int) -> tuple[Indices, Floats]:
+        """Return the `count` nearest, −1 for any that lack, and the distance of the last."""
+        distances, found = self._tree.query(
+            self._placed(points, groups),
+            count,
+            distance_upper_bound=GROUP_GAP / 2,
+            workers=thread_count(len(points), ROWS_PER_THREAD),
+        )
+        found = found.reshape(-1, count)
+        found[found == self._tree.n] = -1
+        if not self._has_groups:
+            found[groups != 0] = -1
+        return found, distances.reshape(-1, count)[:, -1]
+
+    def _placed(self, points: Floats, groups: Indices) -> Floats:
+        return np.column_stack([points, groups * GROUP_GAP]) if self._has_groups else points
+
+
 class NeighborSearch:
     """Finds the labels nearest to scaled points, within their group.
 
     With further axes no one distance will do: a day's level is told by that day's labels, however
-    far, and a site's offset by its own, however old. So each component names its nearest in turn.
+    far, and a site's offset by its own, however old. So several distances name theirs in turn.
     """
 
     def __init__(self, covariance: KrigingCovariance, points: Floats, groups: Indices) -> None:
         self._n_points = len(points)
-        self._has_groups = bool(groups.any())
-        self._metrics = _metrics(covariance)
-        self._trees = [
-            KDTree(self._placed(points, groups, metric), leafsize=24, balanced_tree=False)
-            for metric in self._metrics
-        ]
+        is_space = np.arange(points.shape[1]) < covariance.n_space
+        self._metrics = [np.where(is_space, 1, weight) for weight in covariance.search_weights]
+        self._trees = [GroupedTree(points * metric, groups) for metric in self._metrics]
 
     def nearest(
         self, points: Floats, groups: Indices, count: int, before: Indices | None = None
     ) -> Indices:
         """Return `count` labels for each point, −1 for any that lack; only those `before` it."""
-        asked = count if len(self._trees) == 1 else -(-count // 2)
-        asked = min(asked if before is None else int(GROWTH * asked), self._n_points)
-        found = np.empty((len(points), asked, len(self._trees)), dtype=np.intp)
-        workers = thread_count(len(points), ROWS_PER_THREAD)
-        for turn, (tree, metric) in enumerate(zip(self._trees, self._metrics, strict=True)):
-            placed = self._placed(points, groups, metric)
-            labels = tree.query(placed, asked, distance_upper_bound=GROUP_GAP / 2, workers=workers)
-            found[:, :, turn] = labels[1].reshape(-1, asked)
+        # Their answers overlap, so each is asked for more than its share.
+        asked = int(np.ceil(count / np.sqrt(len(self._trees)) * (1 if before is None else GROWTH)))
+        found = [
+            tree.query(points * metric, groups, asked)[0]
+            for tree, metric in zip(self._trees, self._metrics, strict=True)
+        ]
         limits = np.full(len(points), self._n_points) if before is None else before
-        if not self._has_groups:
-            limits = np.where(groups == 0, limits, 0)
-        return _native.first_distinct(found.reshape(len(points), -1), limits, count)
-
-    def _placed(self, points: Floats, groups: Indices, metric: Floats) -> Floats:
-        placed = points * metric
-        return np.column_stack([placed, groups * GROUP_GAP]) if self._has_groups else placed
-
-
-def _metrics(covariance: KrigingCovariance) -> list[Floats]:
-    n_space, n_axes = covariance.n_space, len(covariance.origin)
-    if not covariance.has_further_axes:
-        return [np.ones(n_axes)]
-    ratios = covariance.components[:, 2] / covariance.components[:, 1]
-    return [np.repeat([1, ratio], [n_space, n_axes - n_space]) for ratio in ratios]
+        return _native.first_distinct(np.dstack(found).reshape(len(points), -1), limits, count)
 
 
 def earlier_neighbors(

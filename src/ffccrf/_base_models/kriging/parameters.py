@@ -5,8 +5,8 @@ import numpy as np
 from ffccrf._base_models.kriging.covariance import KrigingCovariance
 from ffccrf._base_models.kriging.description import east_north_up
 from ffccrf._base_models.kriging.labels import KrigingLabels
-from ffccrf._base_models.kriging.neighbors import distinct_places
-from ffccrf._support.types import Floats
+from ffccrf._base_models.kriging.neighbors import GroupedTree, distinct_places
+from ffccrf._support.types import Floats, Indices
 
 # The vector holds the logarithms of the nugget and the site's variance, two numbers for the
 # plane's stretch, the logarithms of each component's variance and two rates, and those of the
@@ -24,31 +24,33 @@ REACH = 14.0
 SAME_UNIT_RATIO = 30
 
 
+# From this many labels on, a second smooth component is worth its parameters.
+MANY_LABELS = 300
+# At stations, one visit's lag counts as this many spacings in the searches for neighbours.
+STATION_WEIGHTS = (1.5, 0.3)
+
+
 class Parametrization:
     def __init__(self, labels: KrigingLabels, n_space: int) -> None:
         self.n_space = n_space
         self.n_further = labels.points.shape[1] - n_space
         self.origin, self.frame = _frame(labels.points, n_space)
-        n_sites = len(distinct_places(labels.points[:, :n_space], labels.groups)[0])
+        points = (labels.points - self.origin) @ self.frame
+        firsts, sites = distinct_places(points[:, :n_space], labels.groups)
+        n_sites = len(firsts)
+        self.station_steps = _station_steps(points, labels.groups, n_space, firsts, sites)
         # Without second visits, a site's variance cannot be told from the nugget.
         self.has_sites = n_sites < len(labels)
-        fine = max(n_sites ** (1 / min(n_space, 2)) / 4, 2.0)  # a range of a few spacings
-        # Rows of (variance, space rate, further rate, smooth).
-        if self.n_further:
-            # The last two are what lasts at a place, and what all places share at a time.
-            rows = [(0.2, fine, 3, 0), (0.2, 3, 10, 1), (0.2, 2, 0.05, 0), (0.2, 0.1, 10, 0)]
-        else:
-            rows = [(0.4, 1, 1, 0), (0.4, 2 * np.sqrt(fine), 1, 1)]
-        table = np.array(rows, dtype=np.float64)
+        table = _starting_components(n_sites, n_space, self.n_further > 0)
         self.smooth = table[:, 3]
-        self.components = slice(FIRST_COMPONENT, FIRST_COMPONENT + 3 * len(rows))
+        self.components = slice(FIRST_COMPONENT, FIRST_COMPONENT + 3 * len(table))
         self.scales = slice(self.components.stop, None)
         self.center = np.r_[np.log([0.1, 0.05]), 0, 0, np.log(table[:, :3]).ravel()]
         self.center = np.r_[self.center, np.zeros(self.n_further)]
         self.widths = np.r_[
             [VARIANCE_WIDTH] * 2,
             [STRETCH_WIDTH] * 2,
-            [VARIANCE_WIDTH, RATE_WIDTH, RATE_WIDTH] * len(rows),
+            [VARIANCE_WIDTH, RATE_WIDTH, RATE_WIDTH] * len(table),
             [SCALE_WIDTH] * self.n_further,
         ]
 
@@ -78,7 +80,18 @@ class Parametrization:
             components,
             float(np.exp(vector[SITE])) * variance * self.has_sites,
             float(np.exp(vector[NUGGET])) * variance,
+            self._search_weights(components, vector),
         )
+
+    def _search_weights(self, components: Floats, vector: Floats) -> tuple[float, ...]:
+        if not self.n_further:
+            return (1.0,)
+        if self.station_steps is None:
+            return tuple((components[:, 2] / components[:, 1]).tolist())
+        # A station's past tells most beside its neighbours' past: a block of sites and times.
+        spacing, lag = self.station_steps
+        ratio = float(spacing / np.linalg.norm(lag * np.exp(vector[self.scales])))
+        return tuple(ratio * weight for weight in STATION_WEIGHTS)
 
     def gradient(self, vector: Floats, sums: Floats) -> Floats:
         """Turn the native code's sums, laid out as `Slot` in matern.hpp, into the gradient."""
@@ -89,6 +102,34 @@ class Parametrization:
         (p, q), (r, s) = by_entry
         stretch = [(p + s) * a / c + p - s, (p + s) * b / c + q + r]
         return np.concatenate([[nugget * np.exp(vector[NUGGET]), site], stretch, sums[5:]])
+
+
+def _starting_components(n_sites: int, n_space: int, has_further_axes: bool) -> Floats:
+    """Return rows of (variance, space rate, further rate, smooth), which centre the priors too."""
+    fine = max(n_sites ** (1 / min(n_space, 2)) / 4, 2.0)  # the rate of a range of a few spacings
+    if has_further_axes:
+        # The last two are what lasts at a place, and what all places share at a time.
+        return np.array([(0.2, fine, 3, 0), (0.2, 3, 10, 1), (0.2, 2, 0.05, 0), (0.2, 0.1, 10, 0)])
+    if n_sites < MANY_LABELS:
+        return np.array([(0.4, 1, 1, 0), (0.4, 2 * np.sqrt(fine), 1, 1)])
+    # Either smooth one alone would settle on whichever scale it starts near.
+    return np.array([(0.3, np.sqrt(fine), 1, 0), (0.15, 4 * fine, 1, 1), (0.4, 2, 1, 1)])
+
+
+def _station_steps(
+    points: Floats, groups: Indices, n_space: int, firsts: Indices, sites: Indices
+) -> tuple[float, Floats] | None:
+    """Return the spacing of sites and the lag between visits, if second visits are the rule."""
+    further = points[:, n_space:]
+    order = np.lexsort((*further.T, sites))
+    lags = np.abs(np.diff(further[order], axis=0))
+    lags = lags[(np.diff(sites[order]) == 0) & lags.any(axis=1)]
+    if len(lags) < len(points) / 2:
+        return None
+    places, groups = points[firsts, :n_space], groups[firsts]
+    reach = GroupedTree(places, groups).query(places, groups, 4)[1] / 2
+    spacing = np.median(reach[np.isfinite(reach)]) if np.isfinite(reach).any() else 1.0
+    return float(spacing), lags[np.argsort(lags.sum(axis=1))[len(lags) // 2]]
 
 
 def _stretch(a: float, b: float) -> Floats:

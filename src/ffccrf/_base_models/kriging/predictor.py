@@ -16,6 +16,8 @@ from ffccrf._support.types import Floats, Indices, Mask, Selection
 # Up to here all labels are used, which costs no more than finding and weighing the nearest.
 MOST_DENSE = 600
 N_NEIGHBORS, N_NEIGHBORS_WITH_FURTHER_AXES = 32, 64
+# A row's time grows with the cube of its neighbours.
+MOST_NEIGHBORS = 1000
 # More sets than this are held out in as many bundles.
 MOST_ROUNDS = 32
 
@@ -124,7 +126,7 @@ class Kriging(Stored):
         if len(merged.labels) <= (self.n_neighbors or MOST_DENSE):
             return DenseSolver(covariance, merged)
         usual = N_NEIGHBORS_WITH_FURTHER_AXES if covariance.has_further_axes else N_NEIGHBORS
-        return LocalSolver(covariance, merged, self.n_neighbors or usual)
+        return LocalSolver(covariance, merged, min(self.n_neighbors or usual, MOST_NEIGHBORS))
 
     def _predict(
         self, points: Floats, groups: Indices | None, with_variance: bool

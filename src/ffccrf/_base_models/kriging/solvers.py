@@ -14,6 +14,7 @@ from ffccrf._base_models.kriging import _native
 from ffccrf._base_models.kriging.covariance import KrigingCovariance
 from ffccrf._base_models.kriging.labels import KrigingLabels
 from ffccrf._base_models.kriging.neighbors import NeighborSearch, batches, distinct_places
+from ffccrf._base_models.kriging.spread import SpreadSearch
 from ffccrf._support.types import Floats, Indices
 
 # Covariances held at once, so that they stay in the cache.
@@ -96,10 +97,12 @@ class DenseSolver:
 class LocalSolver:
     def __init__(self, covariance: KrigingCovariance, merged: Merged, n_neighbors: int) -> None:
         self.covariance, self.merged, self.labels = covariance, merged, merged.labels
-        self.n_neighbors = min(n_neighbors, len(self.labels))
+        self.n_neighbors = n_neighbors
 
     @cached_property
-    def search(self) -> NeighborSearch:
+    def search(self) -> NeighborSearch | SpreadSearch:
+        if not self.covariance.has_further_axes:
+            return SpreadSearch(self.labels)
         return NeighborSearch(self.covariance, self.labels.points, self.labels.groups)
 
     def predict(self, points: Floats, groups: Indices, with_variance: bool) -> Kriged:
