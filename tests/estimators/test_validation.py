@@ -42,7 +42,7 @@ def error_over_the_bases(model):
     return rmse(model.predict(X), y) / rmse(model.estimators_[0][1].predict(X), y)
 
 
-@pytest.mark.parametrize("options", [{}, {"ridge": DemandingRidge}])
+@pytest.mark.parametrize("options", [{}, {"cv": 2}, {"ridge": DemandingRidge}])
 def test_kernels_that_help_new_rows_are_kept_though_labels_leak_between_folds(options):
     assert error_over_the_bases(fitted(**options)) < 0.99
 

@@ -77,7 +77,7 @@ def _held_out(options: Options, data: TrainingTable, graph: Rows, splits: Splits
         return None
     if not any(shares_groups(graph, fold) for fold in splits.folds):
         return None  # kernels can only join the rows of a new graph to each other
-    return HeldOut.of(few_folds(splits.folds, len(graph)), len(graph))
+    return HeldOut.of(few_folds(splits.folds, len(graph)), len(graph), splits.sets)
 
 
 class _Chooser(NamedTuple):

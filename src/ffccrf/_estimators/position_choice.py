@@ -4,26 +4,22 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from ffccrf._base_models.nearby_gain import Gain, NearbyGain
 from ffccrf._base_models.neighbours import PositionAxes
 from ffccrf._estimators.inputs import TrainingTable
 from ffccrf._filters.bandwidths import spreads_of
 from ffccrf._graph.rows import Rows
 from ffccrf._learning.trials import shares_groups
-from ffccrf._search.scorer import SCORED_ROWS
-from ffccrf._search.screening import Columns, Screen
+from ffccrf._search.scorer import SCORED_ROWS, HeldOut
+from ffccrf._search.screening import Columns, Screen, share_a_unit
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats, Fold
 from ffccrf._table.positions import Positions
 
 # Fewer rows than this cannot tell a position from chance.
 _MIN_ROWS = 30
-# So many of the screen's best sets are tried for each kind of error, out of so many remembered.
-_SETS_TRIED, _SETS_REMEMBERED = 3, 40
-# The two columns of a map have one unit. Their spreads differ as its sides do: less than this.
-_MAP_RATIO = 8.0
+# Sets of columns that get a search for neighbours, a second screening, or a first.
+_SETS_TRIED, _SETS_REMEMBERED, _SETS_SCREENED = 3, 40, 400
 # Columns that look like a map's are chosen unless others gain this many times as much.
 _MAP_PREFERENCE = 2.0
 # What a position, or one more axis of it, must save: a share of the squared error that is worth
@@ -41,16 +37,21 @@ class FoundPositions(NamedTuple):
 
 
 def find_positions(
-    data: TrainingTable, folds: list[Fold], targets: Floats, baselines: list[Floats]
+    data: TrainingTable,
+    folds: list[Fold],
+    targets: Floats,
+    baselines: list[Floats],
+    shuffled: bool = False,
 ) -> FoundPositions | None:
     """Return the given positions with a scale for each axis, or else search for some.
 
     `targets` are (n,) or (n, c). `baselines` are out-of-fold predictions of them by models that see
     no other row's label, the plainest first. A position must improve on their best blend.
+    The `folds` hold each row out once; if they are `shuffled`, the search is a little quicker.
     """
     if not any(shares_groups(Rows(data.table.n_rows, data.groups), fold) for fold in folds):
         return None  # a new graph has no labels
-    finder = _Finder(data, folds, targets, baselines)
+    finder = _Finder(data, folds, targets, baselines, shuffled)
     given = data.schema.positions
     if given is None and data.table.n_rows < _MIN_ROWS:
         return None
@@ -58,23 +59,36 @@ def find_positions(
     return found and found._replace(axes=finder.named(found.axes))
 
 
+def _share(found: FoundPositions) -> float:
+    return found.gain.share
+
+
 class _Finder:
     """Here a column is a place among the numbers and dates that vary."""
 
     def __init__(
-        self, data: TrainingTable, folds: list[Fold], targets: Floats, baselines: list[Floats]
+        self,
+        data: TrainingTable,
+        folds: list[Fold],
+        targets: Floats,
+        baselines: list[Floats],
+        shuffled: bool,
     ) -> None:
         table = self._table = data.table
         usable = table.features(without=data.schema.group_position)
         self._places = [j for j in usable if table.kind(j) != "text" and table.varies(j)]
+        self._has_text = any(table.kind(j) == "text" and table.varies(j) for j in usable)
         self._values = table.matrix(self._places, "The default base model")
         self._dates = [i for i, j in enumerate(self._places) if table.kind(j) == "time"]
         self._judge = NearbyGain(self._values, data.groups, folds, targets, baselines)
         rows = sample_rows(table.n_rows, SCORED_ROWS, data.seed, data.groups)
-        self._screened = list(self._values[rows].T), targets[rows], data.groups, rows
+        groups = None if data.groups is None else data.groups[rows]
+        apart = None if shuffled else HeldOut.of(folds, table.n_rows).fold_of[rows]
+        self._screened = list(self._values[rows].T), targets[rows], groups, apart
         self._plain_errors = (targets - (baselines[0] if baselines else targets.mean(axis=0)))[rows]
         self._errors = self._judge.errors[rows]
         self._spreads: dict[int, float] = {}
+        self._gains: dict[PositionAxes, Gain] = {}
 
     def complete(self, given: Positions) -> FoundPositions | None:
         def varying(columns: tuple) -> Columns:
@@ -94,29 +108,37 @@ class _Finder:
     def search(self) -> FoundPositions | None:
         if not self._places:
             return None
-        columns, targets, groups, rows = self._screened
-        screen = Screen(columns, targets, None if groups is None else groups[rows])
+        screen = Screen(*self._screened)
         ranked = screen.ranked(screen.singles_and_pairs(self._errors), self._plain_errors)
-        maps = [pair for pair in ranked[: 10 * _SETS_REMEMBERED] if self._is_map(pair)]
+        maps = screen.maps([s for s in ranked[:_SETS_SCREENED] if not set(s) & set(self._dates)])
         by_error = screen.ranked(ranked[:_SETS_REMEMBERED], self._errors)
-        sets = dict.fromkeys([*ranked[:_SETS_TRIED], *by_error[:_SETS_TRIED], *maps[:2]])
-        tried = {columns: self._tried(self._start(columns)) for columns in sets}
-        best = max(
-            sets, key=lambda s: tried[s].gain.share * (_MAP_PREFERENCE if s in maps[:2] else 1)
-        )
-        others = [(*best, j) for j in range(len(columns)) if j not in best]
-        likely = screen.ranked(others[: 10 * _SETS_REMEMBERED], self._errors)[:1]
-        found = self._extended(
-            self._rescaled(tried[best]), [*self._dates, *(s[-1] for s in likely)]
-        )
-        least_t = _LEAST_T_OF_MAP if best in maps[:2] else _LEAST_T
+        tried = [
+            self._tried(self._start(columns))
+            for columns in dict.fromkeys([*ranked[:_SETS_TRIED], *by_error[:_SETS_TRIED]])
+        ]
+        best = self._rescaled(max(tried, key=_share))
+        found, least_t = self._extended(best, self._offers(screen, best)), _LEAST_T
+        if maps:
+            # Under folds by station a map shows only together with time, so it is extended first.
+            plane = max((self._tried(self._start(pair)) for pair in maps), key=_share)
+            mapped = self._extended(plane, [*found.axes.columns, *self._offers(screen, plane)])
+            if _MAP_PREFERENCE * _share(mapped) >= _share(found):
+                found, least_t = mapped, _LEAST_T_OF_MAP
         if found.gain.exceeds(None, _LEAST_SHARE, least_t):
             return found
-        # A table that holds nothing but a position: trees come close, but draw a map of blocks.
-        if len(self._places) == len(self._table.features()) - (groups is not None) <= 2:
-            whole = self._tried(self._start(tuple(range(len(columns)))))
-            return whole if self._judge.beats_the_mean(whole.axes, _LEAST_SHARE, 2.0) else None
+        # Where a table holds nothing but a position, trees come close, but draw a map of blocks.
+        if len(self._places) <= 2 + len(self._dates[:1]) and not self._has_text:
+            whole = self._rescaled(self._tried(self._start(tuple(range(len(self._places))))))
+            is_told = self._judge.beats_the_mean(whole.axes, _LEAST_SHARE, _LEAST_T_OF_MAP)
+            return whole if is_told else None
         return None
+
+    def _offers(self, screen: Screen, found: FoundPositions) -> list[int]:
+        """Return the columns that are likeliest to be one more axis."""
+        have = found.axes.columns
+        longer = [(*have, j) for j in range(len(self._places)) if j not in have]
+        likely = screen.ranked(longer[:_SETS_SCREENED], self._errors)
+        return [*self._dates, *(columns[-1] for columns in likely[:1])]
 
     def named(self, axes: PositionAxes) -> PositionAxes:
         """Count the columns as the table does, and add their names."""
@@ -136,14 +158,7 @@ class _Finder:
         return self._spreads[column]
 
     def _is_plane(self, pair: Columns) -> bool:
-        low, high = sorted(map(self._spread, pair))
-        return high < _MAP_RATIO * low and not set(pair) & set(self._dates)
-
-    def _is_map(self, columns: Columns) -> bool:
-        """Whether these are two columns side by side, in one unit, and no mere counts or flags."""
-        if len(columns) != 2 or abs(columns[0] - columns[1]) != 1 or not self._is_plane(columns):
-            return False
-        return all(len(np.unique(self._screened[0][column])) >= _MIN_ROWS for column in columns)
+        return share_a_unit(*map(self._spread, pair)) and not set(pair) & set(self._dates)
 
     def _start(self, columns: Columns) -> PositionAxes:
         """Put a plane first, if there is one, with one scale; give other columns their spread."""
@@ -154,7 +169,9 @@ class _Finder:
         return PositionAxes(ordered, tuple(scales), 2 if len(numbers) >= 2 else 1)
 
     def _tried(self, axes: PositionAxes) -> FoundPositions:
-        return FoundPositions(axes, self._judge.gain(axes))
+        if axes not in self._gains:
+            self._gains[axes] = self._judge.gain(axes)
+        return FoundPositions(axes, self._gains[axes])
 
     def _rescaled(self, found: FoundPositions) -> FoundPositions:
         """Find the scale of each axis that does not share the unit of the first."""
@@ -167,7 +184,7 @@ class _Finder:
                     scales = list(found.axes.scales)
                     scales[axis] *= factor
                     trial = self._tried(replace(found.axes, scales=tuple(scales)))
-                    if trial.gain.share <= found.gain.share:
+                    if _share(trial) <= _share(found):
                         break
                     found = trial
                 if found is not before:
@@ -185,5 +202,5 @@ class _Finder:
             if not axes.on_sphere:
                 longer = self._start(tuple(sorted(columns)) if len(columns) == 3 else columns)
             tried.append(self._rescaled(self._tried(longer)))
-        best = max(tried, key=lambda trial: trial.gain.share, default=found)
+        best = max(tried, key=_share, default=found)
         return best if best.gain.exceeds(found.gain, _LEAST_SHARE, _LEAST_T) else found

@@ -27,8 +27,9 @@ class GaussianScorer(Scorer):
         super().__init__(space, nodes.labels)
         n_bases, labels = len(nodes.predictions), nodes.labels
         self._smoothed = np.column_stack([np.ones(len(nodes)), labels, labels - nodes.blend])
-        terms = [*base_terms(nodes), *weak_terms(nodes)]
-        self._bases = Conditionals.of(terms, n_bases, nodes.labels, self.scored)
+        self._counts = counts = nodes.counts
+        terms = [*base_terms(nodes, counts), *weak_terms(nodes, counts)]
+        self._bases = Conditionals.of(terms, n_bases, labels, self.scored, counts)
         self._plain = plain_base_weights(self._bases, n_bases)
         self._seen: dict[Candidate, tuple[Floats, Floats]] = {}
 
@@ -37,7 +38,8 @@ class GaussianScorer(Scorer):
         return self._plain
 
     def errors(self, model: Model) -> Floats:
-        return self.objective(model.kernels).errors(model.weights)[0]
+        errors, counts = self.objective(model.kernels).errors(model.weights)[0], self._bases.counts
+        return errors if counts is None else errors * np.sqrt(counts)
 
     def objective(self, kernels: tuple[Candidate, ...]) -> Conditionals:
         parts = [self._terms(kernel) for kernel in kernels]
@@ -45,6 +47,7 @@ class GaussianScorer(Scorer):
         return Conditionals(
             np.array([*forces[:-1], *(force for force, _ in parts), forces[-1]]),
             np.array([*diagonals[:-1], *(diagonal for _, diagonal in parts), diagonals[-1]]),
+            self._bases.counts,
         )
 
     def _terms(self, kernel: Candidate) -> tuple[Floats, Floats]:
@@ -61,7 +64,7 @@ class GaussianScorer(Scorer):
         """Sum 1, the labels and the residuals over the edges of each scored row to the others."""
         values, held_out = self._smoothed, self.space.held_out
         try:
-            edges = edges_among(self.space.geometry(kernel))
+            edges = edges_among(self.space.geometry(kernel), counts=self._counts)
         except SpreadError:
             edges = None  # a wild outlier rules the candidate out
         if edges is None:

@@ -46,17 +46,19 @@ class HeldOut(NamedTuple):
 
     fold_of: Indices
     trains: Mask  # (rows, folds)
+    # The rows of a set, such as a station, err together, and count as one in a test of a gain.
+    sets: Indices
 
     @classmethod
-    def of(cls, folds: list[Fold], n_rows: int) -> "HeldOut":
+    def of(cls, folds: list[Fold], n_rows: int, sets: Indices | None = None) -> "HeldOut":
         """The `folds` must hold each row out once."""
-        held_out = cls(np.empty(n_rows, np.intp), np.zeros((n_rows, len(folds)), bool))
+        fold_of, trains = np.empty(n_rows, np.intp), np.zeros((n_rows, len(folds)), bool)
         for index, (train, test) in enumerate(folds):
-            held_out.fold_of[test], held_out.trains[train, index] = index, True
-        return held_out
+            fold_of[test], trains[train, index] = index, True
+        return cls(fold_of, trains, np.arange(n_rows) if sets is None else sets)
 
     def take(self, rows: Selection) -> "HeldOut":
-        return HeldOut(self.fold_of[rows], self.trains[rows])
+        return HeldOut(*(values[rows] for values in self))
 
     def sums(self, product: Callable[[Floats], Floats], values: Floats) -> Floats:
         """Apply a kernel's `product` to values (n, c), for each row over those that it may see."""
@@ -141,7 +143,8 @@ class Scorer(ABC):
                 # What the score would lose were a weight 0 and the others refitted.
                 curvature = self.objective(model.kernels).curvature(model.weights)
                 curvature *= np.outer(model.weights, model.weights)
-                inverse = np.linalg.inv(curvature + 1e-6 * np.eye(len(curvature)))
+                # Two terms may be equal. The jitter keeps that invertible, and leaves them no gain.
+                inverse = np.linalg.inv(curvature + np.diag(1e-6 + 1e-12 * curvature.diagonal()))
                 gains = 0.5 / np.diag(inverse)[n_bases:]
                 if gains.min() >= least_gain and len(gains) <= most:
                     break

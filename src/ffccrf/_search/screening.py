@@ -1,27 +1,41 @@
 """A quick look at many sets of columns: do rows in one cell of their grid predict each other?"""
 
-from itertools import combinations, pairwise
+from itertools import combinations, islice, pairwise
 
 import numpy as np
 from scipy.stats import rankdata
 
+from ffccrf._filters.bandwidths import spreads_of
 from ffccrf._support.types import Floats, Indices
 
 Columns = tuple[int, ...]
 
+# Fine cells for patterns with little noise, and coarse ones for faint patterns.
 _ROWS_PER_CELL = (3, 30)
 # The pairs that are looked at hold about this many rows in all, within these counts.
 _PAIR_ROWS, _MIN_PAIRS, _MAX_PAIRS = 20_000_000, 600, 5_000
+# The spreads of a map's two columns differ as its sides do: by less than this factor.
+_MAP_RATIO = 8.0
+# Columns with fewer distinct values are counts or flags.
+_MAP_LEVELS = 20
+_MOST_MAPS = 2
+
+
+def share_a_unit(spread: float, other: float) -> bool:
+    return max(spread, other) < _MAP_RATIO * min(spread, other)
 
 
 class Screen:
     """Ranks sets of columns by how much of the current errors their cells explain.
 
-    Labels and errors are (n,), or (n, c) for several channels.
+    Labels and errors are (n,), or (n, c) for several channels. Rows that share a code in `apart`,
+    such as their fold, do not predict each other.
     """
 
-    def __init__(self, columns: list[Floats], y: Floats, groups: Indices | None) -> None:
-        self._y = _channels(y)
+    def __init__(
+        self, columns: list[Floats], y: Floats, groups: Indices | None, apart: Indices | None = None
+    ) -> None:
+        self._y, self._columns, self._apart = _channels(y), columns, apart
         self._quantiles = [_quantiles(column) for column in columns]
         self._groups = np.unique(
             np.zeros(len(y)) if groups is None else groups, return_inverse=True
@@ -60,6 +74,16 @@ class Screen:
         ]
         return [sets[index] for index in np.argsort(np.negative(scores), kind="stable")]
 
+    def maps(self, sets: list[Columns]) -> list[Columns]:
+        """Return the first few sets that look like a map's two columns: side by side, in one unit."""
+        pairs = (s for s in sets if len(s) == 2 and abs(s[0] - s[1]) == 1)
+        return list(islice(filter(self._is_map, pairs), _MOST_MAPS))
+
+    def _is_map(self, pair: Columns) -> bool:
+        columns = [self._columns[j] for j in pair]
+        has_levels = all(len(np.unique(column)) >= _MAP_LEVELS for column in columns)
+        return has_levels and share_a_unit(*spreads_of([[column] for column in columns]))
+
     def _cells(self, columns: Columns, rows_per_cell: int) -> Indices:
         n_bins = int(np.ceil((self._group_size / rows_per_cell) ** (1 / len(columns))))
         cells = self._groups
@@ -69,10 +93,11 @@ class Screen:
 
     def _score(self, cells: Indices, errors: Floats, predicted: Floats) -> float:
         """Return the squared error that the cell's other errors, or its other labels, remove."""
-        others = np.bincount(cells)[cells] - 1.0
+        own = None if self._apart is None else cells * (self._apart.max() + 1) + self._apart
+        others = np.bincount(cells)[cells] - (1.0 if own is None else np.bincount(own)[own])
         shrinkage = 1 / (others + 2)
-        from_errors = _others_in_cell(cells, errors)
-        from_labels = _others_in_cell(cells, self._y) - others * predicted
+        from_errors = _others_in_cell(cells, own, errors)
+        from_labels = _others_in_cell(cells, own, self._y) - others * predicted
         guesses = from_errors * shrinkage, from_labels * shrinkage
         return max(
             max(float(np.vdot(guess, errors)), 0) ** 2 / float(np.vdot(guess, guess) or 1)
@@ -84,8 +109,14 @@ def _channels(values: Floats) -> Floats:
     return np.ascontiguousarray(values.reshape(len(values), -1).T)
 
 
-def _others_in_cell(cells: Indices, channels: Floats) -> Floats:
-    return np.array([np.bincount(cells, values)[cells] - values for values in channels])
+def _others_in_cell(cells: Indices, own: Indices | None, channels: Floats) -> Floats:
+    """Sum over each row's cell, but for the row itself or its `own` part of the cell."""
+    return np.array(
+        [
+            np.bincount(cells, v)[cells] - (v if own is None else np.bincount(own, v)[own])
+            for v in channels
+        ]
+    )
 
 
 def _quantiles(column: Floats) -> Floats:

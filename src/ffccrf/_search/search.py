@@ -11,14 +11,23 @@ from ffccrf._support.parallel import Runner
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats
 
+# Fewer rows cannot show a significant gain.
 _MIN_ROWS = 20
-_ROUNDS, _SETS_TRIED, _SETS_REMEMBERED, _EXTENSIONS_TRIED = 3, 3, 60, 3
-_MAX_KERNELS = 12
+# These bound the time. Each round adds one set of columns: a place, a time and one more are plenty.
+_ROUNDS, _MAX_KERNELS = 3, 12
+# Sets that get a kernel, and that are screened again in later rounds; likewise for third columns.
+_SETS_TRIED, _SETS_REMEMBERED, _EXTENSIONS_TRIED, _EXTENSIONS_SCREENED = 3, 60, 3, 600
+# A bandwidth starts where a row has this many neighbours, and moves by at most so many steps.
+_NEIGHBOURS, _MAX_MOVES = 20, 10
+# One Gaussian has one range. A sum of several, each three times as wide, stands for any decay.
+_SCALES = (1 / 3, 1, 3, 9)
+# A joined column's bandwidth, in its standard deviations: about a third of the neighbours stay.
+_JOINED_SPREADS = 0.5
 # Gains in pseudo-likelihood, in nats: for a kernel to stay, or a column to get its own bandwidth.
 _LEAST_GAIN = 4.0
-# A round must also cut the squared error by this many standard errors, and by this share.
+# A round must also cut the squared error by this many standard errors, and by this share. Its first
+# kernel must show half of each, or the round is not worth its time.
 _LEAST_T, _LEAST_SHARE = 2.5, 0.003
-_MAX_MOVES = 10
 
 
 def learn_bandwidths(
@@ -31,7 +40,7 @@ def learn_bandwidths(
     open_ = [index for index, kernel in enumerate(kernels) if not kernel.bandwidths]
     for index in runner.progress(open_, "bandwidths", len(open_)):
         others = [kernel for kernel in kernels if kernel.bandwidths]
-        start = scorer.space.typical(kernels[index].axes, 20).bandwidths
+        start = scorer.space.typical(kernels[index].axes, _NEIGHBOURS).bandwidths
         kernel = replace(kernels[index], bandwidths=start)
         score = _score_beside(scorer, scorer.with_kernels(scorer.base, others))
         kernel = _per_axis(_rescaled(kernel, score, 2.0, patience=2), score, scorer)
@@ -72,48 +81,72 @@ class _Search:
         # From here on, a column is a place in this list of the axes that vary.
         self._axes = np.flatnonzero(scorer.space.spreads).tolist()
         columns = [scorer.space.axes[axis][0] for axis in self._axes]
-        self._screen = Screen(columns, scorer.targets, scorer.space.rows.groups)
+        held_out = scorer.space.held_out
+        self._sets = None if held_out is None else held_out.sets[scorer.scored]
+        apart = None if held_out is None else held_out.fold_of
+        self._screen = Screen(columns, scorer.targets, scorer.space.rows.groups, apart)
         n_bases = len(scorer.plain_weights)
+        self._n_columns = np.searchsorted(self._axes, len(scorer.space.axes) - n_bases)
         best_bases = len(scorer.space.axes) - n_bases + np.argsort(-scorer.base.weights)[:3]
         self._predictions = [self._axes.index(axis) for axis in best_bases if axis in self._axes]
 
     def run(self, known: Sequence[Columns], runner: Runner) -> Model:
-        scorer = self._scorer
+        scorer, screen = self._scorer, self._screen
         model = scorer.base
         errors = scorer.errors(model)
-        sets = self._screen.singles_and_pairs(errors)
-        untried = [tuple(self._axes.index(a) for a in axes if a in self._axes) for axes in known]
-        untried = [columns for columns in untried if columns]
+        sets = screen.ranked(screen.singles_and_pairs(errors), errors)
+        # The screen is noisy, so what is known or looks to be a position is tried in any case.
+        favoured = [tuple(self._axes.index(a) for a in axes if a in self._axes) for axes in known]
+        favoured = [columns for columns in favoured if columns] or screen.maps(
+            [s for s in sets if max(s) < self._n_columns]
+        )
+        sets = sets[:_SETS_REMEMBERED]
         for _ in runner.progress(range(_ROUNDS), "kernel search", None):
-            sets = self._screen.ranked(sets, errors)[:_SETS_REMEMBERED]
-            if not sets:
+            offered = list(dict.fromkeys([*favoured, *sets[:_SETS_TRIED]]))
+            if (start := self._most_promising(model, errors, offered)) is None:
                 break
-            columns, grown = self._grow(model, [*untried, *sets[:_SETS_TRIED]])
+            columns, kernel = start
+            grown = self._grow(model, columns, kernel)
             new_errors = scorer.errors(grown)
-            saved = _squares(errors) - _squares(new_errors)
-            noise = saved.std() * np.sqrt(len(saved))
-            if saved.sum() <= max(_LEAST_T * noise, _LEAST_SHARE * np.vdot(errors, errors), 1e-12):
-                break
-            model, errors = grown, new_errors
-            sets, untried = ([s for s in listed if s != columns] for listed in (sets, untried))
+            sets, favoured = ([s for s in listed if s != columns] for listed in (sets, favoured))
+            if self._saving(errors, new_errors, _LEAST_T) > _LEAST_SHARE:
+                model, errors = grown, new_errors
+                sets = screen.ranked(sets, errors)
         return model
 
-    def _grow(self, model: Model, sets: list[Columns]) -> tuple[Columns, Model]:
-        scorer = self._scorer
+    def _saving(self, errors: Floats, new_errors: Floats, least_t: float) -> float:
+        """Return the share of the squared error that is saved, or 0 if it may be chance."""
+        saved = _squares(errors) - _squares(new_errors)
+        if self._sets is not None:
+            saved = np.bincount(self._sets, saved)[np.unique(self._sets)]
+        is_real = saved.sum() > max(least_t * saved.std() * np.sqrt(len(saved)), 1e-12)
+        return float(saved.sum() / np.vdot(errors, errors)) if is_real else 0.0
+
+    def _most_promising(
+        self, model: Model, errors: Floats, sets: list[Columns]
+    ) -> tuple[Columns, Candidate] | None:
+        """Return the columns whose best kernel saves most, alone or joined with a prediction.
+
+        The score would not do: it also rewards a kernel that only tells which rows are noisy.
+        """
+        scorer, best, most = self._scorer, None, _LEAST_SHARE / 2
         score = _score_beside(scorer, model, both_ways=True)
-        tried = {
-            columns: _rescaled(
-                scorer.space.typical(tuple(self._axes[j] for j in columns), 20), score, 2
-            )
-            for columns in sets
-        }
-        columns = max(tried, key=lambda columns: score(tried[columns]))
-        if score(tried[columns]) < model.value + _LEAST_GAIN:
-            return columns, model
-        kernel = _per_axis(tried[columns], score, scorer)
-        scales = [kernel.widened(factor) for factor in (1 / 3, 1, 3, 9)]
+        for columns in sets:
+            typical = scorer.space.typical(tuple(self._axes[j] for j in columns), _NEIGHBOURS)
+            kernel = _rescaled(typical, score, 2)
+            joined = [self._joined(kernel, j) for j in self._predictions[:1] if j not in columns]
+            tried = scorer.with_kernels(model, _both_ways([kernel, *joined]))
+            saving = self._saving(errors, scorer.errors(tried), _LEAST_T / 2)
+            if tried.value >= model.value + _LEAST_GAIN and saving > most:
+                best, most = (columns, kernel), saving
+        return best
+
+    def _grow(self, model: Model, columns: Columns, kernel: Candidate) -> Model:
+        scorer = self._scorer
+        kernel = _per_axis(kernel, _score_beside(scorer, model, both_ways=True), scorer)
+        scales = [kernel.widened(factor) for factor in _SCALES]
         joined = [
-            self._joined(scale, column, 0.5)
+            self._joined(scale, column)
             for column in self._predictions
             if column not in columns
             for scale in scales[:3]
@@ -123,28 +156,31 @@ class _Search:
         wider = [
             (*columns, j) for j in range(len(self._axes)) if j not in (*columns, *self._predictions)
         ]
-        wider = self._screen.ranked(wider[: _SETS_REMEMBERED * 10], scorer.errors(model))
+        wider = self._screen.ranked(wider[:_EXTENSIONS_SCREENED], scorer.errors(model))
         score = _score_beside(scorer, model, both_ways=True)
         last_axis = np.append(np.ones(len(columns)), 2.0)
         extended = [
-            _descend(self._joined(kernel.widened(2), column, 0.5), score, last_axis)
+            _descend(self._joined(kernel.widened(2), column), score, last_axis)
             for *_, column in wider[:_EXTENSIONS_TRIED]
         ]
         extended = [k for k in extended if score(k) > model.value + 2 * _LEAST_GAIN]
-        return columns, self._offer(model, [_rescaled(k, score, 2) for k in extended])
+        return self._offer(model, [_rescaled(k, score, 2) for k in extended])
 
-    def _joined(self, kernel: Candidate, column: int, spreads: float) -> Candidate:
+    def _joined(self, kernel: Candidate, column: int) -> Candidate:
         axis = self._axes[column]
-        width = spreads * float(self._scorer.space.spreads[axis])
+        width = _JOINED_SPREADS * float(self._scorer.space.spreads[axis])
         return Candidate((*kernel.axes, axis), (*kernel.bandwidths, width))
 
     def _offer(self, model: Model, kernels: list[Candidate]) -> Model:
-        offered = [variant for kernel in kernels for variant in kernel.both_ways()]
-        grown = self._scorer.with_kernels(model, offered)
+        grown = self._scorer.with_kernels(model, _both_ways(kernels))
         return self._scorer.pruned(grown, _LEAST_GAIN, _MAX_KERNELS)
 
 
 Score = Callable[[Candidate], float]
+
+
+def _both_ways(kernels: list[Candidate]) -> list[Candidate]:
+    return [variant for kernel in kernels for variant in kernel.both_ways()]
 
 
 def _score_beside(scorer: Scorer, model: Model, both_ways: bool = False) -> Score:

@@ -15,16 +15,13 @@ from ffccrf._base_models.neighbours import PositionAxes
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats
 
+# Each pair is for the final model and for its stand-in in a fold, which serves only to learn
+# weights and intervals. With a third of the work, it errs by 1 to 3% more.
 # Plain trees must build the whole prediction, for which many small ones are the cheapest way.
+_PLAIN = Effort(160, 16, total_rate=19), Effort(60, 16, total_rate=14)
 # Trees that correct a linear model have less far to go, and after the labels nearby, less still.
-_PLAIN = Effort(n_trees=180, n_leaves=16, total_rate=21)
-_AFTER_LINEAR = Effort(n_trees=180, n_leaves=16, total_rate=16)
-_AFTER_NEARBY = Effort(n_trees=110, n_leaves=31, total_rate=7.5)
-
-
-def _effort(effort: Effort, stand_in: bool) -> Effort:
-    """A fold's model only stands in for the final one while weights are learned."""
-    return effort.halved() if stand_in else effort
+_AFTER_LINEAR = Effort(180, 16, total_rate=16), Effort(70, 16, total_rate=13)
+_AFTER_NEARBY = Effort(110, 31, total_rate=7.5), Effort(40, 16, total_rate=7, n_bins=63)
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,7 @@ class PlainTrees(Stored):
 
     @classmethod
     def fit(cls, rows: Examples, seed: int, stand_in: bool = False) -> Self:
-        effort = _effort(_PLAIN, stand_in)
+        effort = _PLAIN[stand_in]
         return cls(Trees.fit(rows.encoded, rows.is_category, rows.y, rows.weights, effort, seed))
 
     def predict(self, rows: Examples) -> Floats:
@@ -79,7 +76,7 @@ class CorrectedGuess(Stored):
             np.pad(rows.is_category, (0, columns.shape[1])),
             rows.y - columns[:, 0],
             rows.weights,
-            _effort(effort, stand_in),
+            effort[stand_in],
             seed,
         )
         return cls(guesser, trees)

@@ -16,15 +16,12 @@ _MAX_STEP = 0.3
 
 
 class Effort(NamedTuple):
-    """The most trees and leaves, and the sum of the learning rate over that many trees."""
+    """The most trees, leaves and bins, and the sum of the learning rate over that many trees."""
 
     n_trees: int
     n_leaves: int
     total_rate: float
-
-    def halved(self) -> "Effort":
-        """Half the trees go as far in steps twice as long, and err by about 1% more."""
-        return self._replace(n_trees=self.n_trees // 2)
+    n_bins: int = 255
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,8 @@ class Trees(Stored):
             max_iter=n_trees,
             max_leaf_nodes=int(np.clip(n_rows // 450, 8, effort.n_leaves)),
             min_samples_leaf=int(np.clip(n_rows // 500, 5, 20)),
+            # Categories need a bin each.
+            max_bins=255 if is_category.any() else effort.n_bins,
             max_features=_COLUMN_SHARE,
             early_stopping=False,
             categorical_features=is_category if is_category.any() else None,

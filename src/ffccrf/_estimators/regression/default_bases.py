@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ffccrf._base_models.blend import fit_blend
 from ffccrf._base_models.defaults import KINDS, DefaultModel
 from ffccrf._base_models.defaults.model import DefaultRecipe
 from ffccrf._base_models.defaults.reader import TableReader
@@ -14,6 +15,9 @@ from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.inputs import Splits, TrainingTable
 from ffccrf._estimators.parameters import Options, named_parts, runner_of
 from ffccrf._estimators.position_choice import find_positions
+
+# With less of the blend, kriging changes the squared error by under a thousandth.
+_LEAST_KRIGING_WEIGHT = 0.02
 
 
 def default_names(options: Options, data: TrainingTable) -> list[str]:
@@ -40,7 +44,8 @@ def fit_defaults(
 
     few, found = few_folds(splits.folds, table.n_rows), None
     if options.neighbors != "batch":
-        found = find_positions(data, few, data.y, [linear.held_out.values, trees.held_out.values])
+        baselines = [linear.held_out.values, trees.held_out.values]
+        found = find_positions(data, few, data.y, baselines, splits.shuffled)
     if found is None:
         fitted = [trees, linear, fitter.boosted_linear(rows, linear.part)]
     else:
@@ -51,6 +56,10 @@ def fit_defaults(
             linear,
             *fitter.near_labels(rows, reader, None if splits.shuffled else few),
         ]
+        # A position may serve the trees although kriging along it adds nothing.
+        blend = fit_blend([held_out for _, held_out in fitted], data.y)
+        if data.schema.positions is None and blend[-1] < _LEAST_KRIGING_WEIGHT:
+            fitted.pop()
 
     recipe = DefaultRecipe(encoder, is_category, reader.axes, data.seed)
     models = [
