@@ -1,20 +1,19 @@
 """The classifier's base models for ``estimators=None``, which take whatever a table holds."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.compose import make_column_transformer
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.decomposition import PCA
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
-from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
+from ffccrf._base_models.defaults.linear import LinearFeatures
 from ffccrf._base_models.encoder import encoded_columns, table_encoder
-from ffccrf._support.types import Column, Indices, Mask
+from ffccrf._support.pickling import Stored
+from ffccrf._support.types import Column, Floats, Indices, Mask
 from ffccrf._table.table import Table
 
 # Boosting grows a tree for each class at each round. On fewer rows a class than this, it takes
@@ -27,44 +26,54 @@ _WIDE, _COMPONENTS = 20, 10
 _TREE_ROWS, _TREE_LEAVES = 20_000, 1_024
 
 
+class ScaledFeatures(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+    """Bounded features without gaps. Principal components replace the `reduced` columns."""
+
+    def __init__(self, is_category: Mask, reduced: Mask | None = None) -> None:
+        self.is_category = is_category
+        self.reduced = reduced
+
+    def fit(self, X: Floats, y: object = None) -> Self:
+        self.features_ = LinearFeatures.of(X, self.is_category)
+        if self.reduced is not None:
+            bands = self.features_.transform(X)[:, self.reduced[self.features_.sources]]
+            found = PCA(min(_COMPONENTS, len(X)), random_state=0)
+            self.axes_ = found.fit(bands).components_.T
+        return self
+
+    def transform(self, X: Floats) -> Floats:
+        features = self.features_.transform(X)
+        if self.reduced is None:
+            return features
+        is_band = self.reduced[self.features_.sources]
+        return np.column_stack([features[:, is_band] @ self.axes_, features[:, ~is_band]])
+
+
 def default_classifiers(
     table: Table, y: Indices, group_position: int | None, positions: Collection[Column], seed: int
 ) -> list[tuple[str, Any]]:
     """Return a logistic regression and some trees, for the labels `y`, which are −1 where none."""
     encoder, is_category = table_encoder(table, group_position)
     n_rows, n_classes = int(np.count_nonzero(y >= 0)), int(y.max()) + 1
-    linear = LogisticRegression(tol=1e-3, max_iter=1000)
+    linear = LogisticRegression(C=0.5, tol=1e-3, max_iter=1000)
     models = {
-        "linear": [_scaled(is_category), linear],
-        "forest": [_scaled(is_category), _forest(n_rows, n_classes, "sqrt", seed)],
+        "linear": [ScaledFeatures(is_category), linear],
+        "forest": [ScaledFeatures(is_category), _forest(n_rows, n_classes, "sqrt", seed)],
     }
     if n_rows >= _BOOSTED_ROWS_A_CLASS * n_classes:
         models["trees"] = [_boosted(is_category, n_rows, n_classes, seed)]
     is_position = np.array([c in positions for c in encoded_columns(table, group_position)] or [0])
     is_band = ~is_category & (is_position == 0)
     if is_band.sum() > _WIDE and n_rows > 4 * _COMPONENTS:
-        reduced = make_column_transformer(
-            (make_pipeline(_numbers(), PCA(_COMPONENTS, random_state=seed)), is_band),
-            (_scaled(is_category[~is_band]), ~is_band),
-        )
+        reduced = ScaledFeatures(is_category, is_band)
         models["component_forest"] = [reduced, _forest(n_rows, n_classes, 0.5, seed)]
     return [(name, make_pipeline(clone(encoder), *steps)) for name, steps in models.items()]
-
-
-def _numbers() -> Any:
-    # Neither one wild value nor a step beyond the training range may carry a prediction away.
-    return make_pipeline(SimpleImputer(), MinMaxScaler(clip=True), StandardScaler())
-
-
-def _scaled(is_category: Mask) -> Any:
-    levels = OneHotEncoder(handle_unknown="ignore", max_categories=32, sparse_output=False)
-    return make_column_transformer((_numbers(), ~is_category), (levels, is_category))
 
 
 def _forest(n_rows: int, n_classes: int, max_features: Any, seed: int) -> Any:
     is_long = n_rows > 2 * _TREE_ROWS
     return ExtraTreesClassifier(
-        100,
+        int(np.clip(n_rows, 25, 100)),
         max_features=max_features,
         # A class of a few rows needs leaves of its own.
         min_samples_leaf=3 if n_rows >= _BOOSTED_ROWS_A_CLASS * n_classes else 1,

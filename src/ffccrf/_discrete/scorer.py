@@ -64,6 +64,8 @@ class ClassScorer(Scorer):
         if edges is None:
             return dict.fromkeys(kernel.both_ways(), (np.zeros(self._logs.shape[1:]), 1.0))
         size = 1.0 if kernel.normalize else float(edges.product(np.ones(edges.n_rows)).mean())
-        sums = from_others(edges, np.hstack([self._sent, self._sent - self._nodes.blend]))
+        sent = np.hstack([self._sent, self._sent - self._nodes.blend])
+        held_out = self.space.held_out
+        sums = from_others(edges, sent) if held_out is None else held_out.sums(edges.product, sent)
         halves = np.split(sums[self.scored].T, 2)
         return {way: (half, size) for way, half in zip(kernel.both_ways(), halves, strict=True)}

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ffccrf._base_models.default_classifiers import default_classifiers
+from ffccrf._base_models.frozen import warn_of_frozen
 from ffccrf._base_models.out_of_fold import fit_base_models
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._base_models.probabilities import OnLabelledRows, ProbabilityColumns
-from ffccrf._discrete.nodes import ClassNodes
+from ffccrf._discrete.nodes import ClassNodes, one_hot
 from ffccrf._estimators.classification.components import NAMES, PrincipalComponents
 from ffccrf._estimators.classification.fitted import ClassBlend
 from ffccrf._estimators.inputs import Splits, TrainingTable
@@ -93,6 +94,16 @@ def fit_bases(
         data.schema.group_position,
         splits.folds,
         runner_of(options),
+        respond=OnLabelledRows.predict_proba,
+    )
+    warn_of_frozen(
+        fitted,
+        predictions,
+        data.table,
+        data.y,
+        data.schema.group_position,
+        [(train, test[data.y[test] >= 0]) for train, test in splits.folds[:1]],
+        targets=one_hot(data.y, len(classes)),
         respond=OnLabelledRows.predict_proba,
     )
     estimators = [(name, getattr(model, "model_", model)) for name, model in fitted]
