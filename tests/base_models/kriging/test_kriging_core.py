@@ -97,6 +97,15 @@ def test_few_neighbours_include_the_nearest_in_the_learned_metric():
     assert_allclose(kriging.predict(new.points), np.hstack(expected), atol=1e-10)
 
 
+def test_a_thousand_labels_all_give_the_mean_and_the_nearest_bound_the_variance():
+    labels, covariance, *_ = problem(2, 2, 1000, 1)
+    kriging, new = Kriging.of(covariance, labels), problem(2, 2, 20, 1, seed=1)[0]
+    mean, variance = kriging.predict(new.points)
+    expected = about_the_mean(kriging, labels, new)
+    assert_allclose(mean, expected[0], atol=1e-9)
+    assert_allclose(variance / expected[1], 1.05, atol=0.05)
+
+
 def test_dense_clusters_do_not_hide_each_other():
     rng = np.random.default_rng(0)
     centers, new = rng.normal(size=(2, 25, 2))

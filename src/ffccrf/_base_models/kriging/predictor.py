@@ -15,6 +15,9 @@ from ffccrf._support.types import Floats, Indices, Mask, Selection
 
 # Up to here all labels are used, which costs no more than finding and weighing the nearest.
 MOST_DENSE = 600
+# Up to here all labels still give the mean, whose map then has no seams. Its time for a row grows
+# only as fast as the labels, where the variance's grows with their square.
+MOST_FOR_DENSE_MEAN = 3000
 N_NEIGHBORS, N_NEIGHBORS_WITH_FURTHER_AXES = 32, 64
 # A row's time grows with the cube of its neighbours.
 MOST_NEIGHBORS = 1000
@@ -63,10 +66,11 @@ class Kriging(Stored):
 
     def predict(self, points: Floats, groups: Indices | None = None) -> tuple[Floats, Floats]:
         """Return the mean and the variance at each point."""
-        return self._predict(points, groups, with_variance=True)
+        mean, variance = self._predict(points, groups)
+        return self.predict_mean(points, groups) if self._has_dense_mean else mean, variance
 
     def predict_mean(self, points: Floats, groups: Indices | None = None) -> Floats:
-        return self._predict(points, groups, with_variance=False)[0]
+        return self._predict(points, groups, mean_only=True)[0]
 
     def held_out(
         self, sets: Indices | None = None, *, rows: Selection = slice(None)
@@ -89,7 +93,7 @@ class Kriging(Stored):
                 rounds[wanted] == turn,
                 replace(self, labels=self.labels[rounds != turn]),
             )
-            mean[hidden], variance[hidden] = others.predict(
+            mean[hidden], variance[hidden] = others._predict(
                 targets.points[hidden], targets.groups[hidden]
             )
         return mean, variance
@@ -128,13 +132,24 @@ class Kriging(Stored):
         usual = N_NEIGHBORS_WITH_FURTHER_AXES if covariance.has_further_axes else N_NEIGHBORS
         return LocalSolver(covariance, merged, min(self.n_neighbors or usual, MOST_NEIGHBORS))
 
+    @property
+    def _has_dense_mean(self) -> bool:
+        """Whether the mean comes from all labels, although the variance does not."""
+        n_labels = len(self._merged.labels)
+        return self.n_neighbors is None and MOST_DENSE < n_labels <= MOST_FOR_DENSE_MEAN
+
+    @cached_property
+    def _mean_solver(self) -> DenseSolver | LocalSolver:
+        return DenseSolver(self.covariance, self._merged) if self._has_dense_mean else self._solver
+
     def _predict(
-        self, points: Floats, groups: Indices | None, with_variance: bool
+        self, points: Floats, groups: Indices | None, *, mean_only: bool = False
     ) -> tuple[Floats, Floats]:
         placed, kriged = is_placed(points), None
         if placed.any() and len(self._merged.labels):
             scaled, codes = self.covariance.scaled(points[placed]), group_codes(groups, len(points))
-            kriged = self._solver.predict(scaled, codes[placed], with_variance)
+            solver = self._mean_solver if mean_only else self._solver
+            kriged = solver.predict(scaled, codes[placed], with_variance=not mean_only)
         return self._finished(placed, kriged)
 
     def _finished(self, rows: Mask, kriged: Kriged | None) -> tuple[Floats, Floats]:
