@@ -2,6 +2,7 @@ import importlib
 import subprocess
 import sys
 
+import matplotlib.dates as mdates
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -9,10 +10,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import BayesianRidge
+from sklearn.linear_model import BayesianRidge, LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
+from ffccrf import FFCCRFClassifier, FFCCRFRegressor, GaussianKernel, LocalKriging, PredictionColumn
 from ffccrf.plotting import CoverageDisplay, MapDisplay, ObjectiveDisplay, WeightsDisplay
 
 
@@ -98,13 +100,41 @@ def test_coverage_leaves_out_known_rows(model, data):
     assert_array_equal(drawn.line_.get_ydata(), expected.coverage)
 
 
+@pytest.mark.parametrize("form", ["masked", "column", "nullable"])
+def test_coverage_reads_known_labels_as_predict_does(form, model, data):
+    X, y = data
+    y_known = np.where(np.arange(400) < 300, y, np.nan)
+    other = {
+        "masked": np.ma.array(y, mask=np.isnan(y_known)),
+        "column": y_known[:, None],
+        "nullable": pd.Series(y_known).astype("Float64").astype(object),
+    }[form]
+    plain, drawn = (
+        CoverageDisplay.from_estimator(model, X, y, y_known=k) for k in (y_known, other)
+    )
+    assert_array_equal(drawn.coverage, plain.coverage)
+
+
+def test_coverage_under_a_transformer_comes_from_quantiles(model, data):
+    X, y = np.exp(data[0]), np.exp(data[1])
+    skewed = clone(model).set_params(transformer="log", kernels=[])
+    pipeline = make_pipeline(FunctionTransformer(np.sqrt), skewed).fit(X**2, y)
+    low, high = skewed.predict_quantiles(X, [0.25, 0.75]).T
+    display = CoverageDisplay.from_estimator(pipeline, X**2, y)
+    assert display.coverage[9] == np.mean((low <= y) & (y <= high))
+    assert_allclose(display.coverage, display.levels, atol=0.08)
+
+
 def test_curves_of_any_models_share_one_diagonal(model, data):
     ax = CoverageDisplay.from_estimator(model, *data, name="field").ax_
     CoverageDisplay.from_estimator(BayesianRidge().fit(*data), *data, name="ridge", ax=ax)
     assert [text.get_text() for text in ax.get_legend().texts] == ["ideal", "field", "ridge"]
 
 
-@pytest.mark.parametrize(("y", "message"), [([1, np.nan], "NaN"), ([1], "inconsistent")])
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [([1, np.nan], "NaN"), ([1], "inconsistent"), (np.ma.masked_equal([1, 9], 9), "NaN")],
+)
 def test_coverage_refuses_bad_values(y, message):
     with pytest.raises(ValueError, match=message):
         CoverageDisplay.from_predictions(y, [1, 2], [1, 1])
@@ -117,6 +147,57 @@ def test_a_map_puts_each_prediction_at_its_place(model, data):
         assert_array_equal(points.get_offsets(), X[["north", "east"]])
         assert_array_equal(points.get_array(), values)
     assert [ax.get_title() for ax in display.ax_] == ["Prediction", "Standard deviation"]
+
+
+def test_a_map_draws_dates_as_dates():
+    X = pd.DataFrame(
+        {"day": pd.to_datetime(["2020-01-05", None, "2021-03-01"]), "depth": [1, 2, 3]}
+    )
+    model = LocalKriging(["depth"]).fit(X, [1, 2, 4])
+    displays = [
+        MapDisplay.from_estimator(model, X, ("day", "depth")),
+        MapDisplay.from_predictions(np.ones(3), np.ones(3), X),
+    ]
+    for display in displays:
+        assert_allclose(display.artists_[0].get_offsets()[::2, 0], mdates.date2num(X["day"][::2]))
+        assert isinstance(display.ax_[1].xaxis.get_major_formatter(), mdates.ConciseDateFormatter)
+    with pytest.raises(ValueError, match="horizontal, vertical"):
+        MapDisplay.from_estimator(model, X)
+
+
+@pytest.mark.parametrize("radius", [0, 0.3])
+def test_a_map_draws_a_geometry_with_limits_on_the_mean_alone(radius):
+    geopandas = pytest.importorskip("geopandas")
+    shapes = geopandas.GeoSeries(
+        geopandas.points_from_xy([0, 1, 2, 5], [3, 1, 0, 2]), index=[7] * 4
+    )
+    shapes = shapes.buffer(radius) if radius else shapes
+    model = LocalKriging().fit(shapes.to_frame("geometry"), [1, 2, 4, 9])
+    X = shapes.where([True, False, True, True]).to_frame("geometry")
+    display = MapDisplay.from_estimator(model, X, vmin=-50, vmax=50)
+    mean, std = np.array(model.predict(X, return_std=True))[:, [0, 2, 3]]
+    assert_array_equal([artist.get_array() for artist in display.artists_], [mean, std])
+    assert [a.get_clim() for a in display.artists_] == [(-50, 50), (std.min(), std.max())]
+    if radius:
+        assert display.artists_[0].get_paths()[2].contains_point((5.2, 2))
+    else:
+        assert_array_equal(display.artists_[0].get_offsets(), [[0, 3], [2, 0], [5, 2]])
+
+
+def test_a_classifier_is_drawn_by_class_and_probability(data):
+    X, y = data[0], np.where(data[1] > 0, "wet", "dry")
+    model = FFCCRFClassifier(
+        [("linear", LogisticRegression())], [("near", GaussianKernel(["east"], 0.5))], cv=2
+    ).fit(X, y)
+    classes, probability = MapDisplay.from_estimator(model, X, ("east", "north")).artists_
+    names = np.array([label.get_text() for label in classes.colorbar.ax.get_yticklabels()])
+    assert_array_equal(names[classes.get_array().astype(int)], model.predict(X))
+    assert_array_equal(probability.get_array(), model.predict_proba(X).max(axis=1))
+    assert [bar.get_width() for bar in WeightsDisplay.from_estimator(model).bars_] == [
+        *model.shares_.values()
+    ]
+    with pytest.raises(TypeError, match="CalibrationDisplay"):
+        CoverageDisplay.from_estimator(model, X, y)
 
 
 def test_a_map_draws_images_on_given_axes():
