@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ffccrf import PermutohedralLattice
 from ffccrf._filters.exact import ExactFilter
-from ffccrf._filters.lattice import evaluator
+from ffccrf._filters.lattice import _passes, evaluator
 from ffccrf._filters.lattice import filter as lattice_filter
 from ffccrf._filters.lattice.evaluator import LatticeEvaluator
 from ffccrf._filters.lattice.frame import frame_cloud
@@ -100,10 +100,41 @@ def test_interpolation_holds_the_barycentric_weights(rng):
     assert_allclose((weights @ weights.T).toarray(), (twin @ twin.T).toarray())
 
 
-def test_float32_sums_do_not_stall_on_a_crowded_vertex():
-    values = np.full(500_000, 0.1, np.float32)
-    kernel = PermutohedralLattice(np.zeros((500_000, 1)))
-    assert_allclose(kernel @ values, 50_000 * kernel.diagonal(), rtol=1e-6)
+@pytest.mark.parametrize(("n", "d", "n_channels"), [(600_000, 1, 1), (9000, 3, 3), (9000, 7, 30)])
+def test_float32_sums_do_not_drift_on_a_crowded_vertex(rng, n, d, n_channels):
+    # Equal terms are the worst case: each addition rounds the same way.
+    row = rng.uniform(0.1, 1, n_channels).astype(np.float32)
+    kernel = PermutohedralLattice(np.r_[np.zeros((n, d)), np.full((1, d), 99.0)])
+    sums = kernel @ np.tile(row, (n + 1, 1))
+    assert_allclose(sums[:n:1000], np.outer(n * kernel.diagonal()[:n:1000], row), rtol=4e-6)
+
+
+@pytest.mark.parametrize("n_channels", [1, 2, 3, 5, 8, 9, 17, 21, 25, 49, 97, 300])
+@pytest.mark.parametrize(("n", "d"), [(256, 2), (389, 7)])
+def test_every_layout_of_channels_matches_the_twin(rng, n, d, n_channels):
+    points, values = rng.normal(size=(n, d)), rng.normal(size=(n, n_channels))
+    kernel, twin, scale = PermutohedralLattice(points), NaiveLattice(points), rng.random((n, 1))
+    assert_allclose(kernel @ values, twin @ values, atol=1e-12)
+    assert_allclose(kernel @ values.astype(np.float32), twin @ values, atol=1e-5)
+    out = np.ones_like(values)
+    kernel._filter.add_product(values, out, -2.0, scale.ravel())
+    assert_allclose(out, 1 - 2 * scale * (twin @ (scale * values)), atol=1e-12)
+    splatted = _passes.splat_values(kernel._filter._plan, values)
+    assert_allclose(splatted[1:], kernel._filter.interpolation().T @ values, atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [1e-28, 1, 1e33])
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_float32_keeps_its_range_over_several_shards(rng, n_channels, size):
+    kernel = PermutohedralLattice(rng.normal(size=(20_000, 8)))
+    values = (size * rng.random((20_000, n_channels))).astype(np.float32)
+    assert_allclose(kernel @ values, kernel @ values.astype(float), rtol=2e-6)
+
+
+def test_a_missing_value_stays_in_its_channel(rng):
+    kernel, values = PermutohedralLattice(rng.normal(size=(300, 2))), np.ones((300, 5), np.float32)
+    values[:, 0] = np.nan
+    assert np.isfinite((kernel @ values)[:, 1:]).all()
 
 
 def test_a_missing_value_reaches_only_its_neighbours(rng):

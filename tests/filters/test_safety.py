@@ -80,7 +80,7 @@ def test_python_threads_share_one_lattice():
     cloud = cloud_of(rng.normal(size=(20_000, 3)))
     kernel = PermutohedralLattice(cloud)
     evaluate = LatticeEvaluator(cloud, np.ones((20_000, 1)))
-    inputs = [rng.random((20_000, 1 + index % 9)) for index in range(40)]
+    inputs = [rng.random((20_000, 1 + index % 9), f"f{4 << index % 2}") for index in range(40)]
 
     def work(values):
         return np.column_stack([kernel @ values, kernel.diagonal(), evaluate(cloud)])

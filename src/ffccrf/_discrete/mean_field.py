@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
 
+from ffccrf._filters import Messages
 from ffccrf._graph.edges import Edges
+from ffccrf._support.softmax import softmax_into
 
 
 class PairwiseTerm(NamedTuple):
@@ -29,13 +30,7 @@ def mean_field_step(
     unary: NDArray[Any], terms: Sequence[PairwiseTerm], beliefs: NDArray[Any]
 ) -> NDArray[Any]:
     """Return the beliefs after all rows have been updated at once."""
-    logits = unary.astype(np.float64)
-    for edges, weight, compatibility, keep_self in terms:
-        messages = edges.product(beliefs.astype(np.float64, copy=False), weight)
-        if not keep_self:
-            messages -= weight * edges.self_weights[:, None] * beliefs
-        logits += messages if compatibility is None else messages @ compatibility
-    return softmax(logits, axis=1).astype(unary.dtype, copy=False)
+    return mean_field(unary, terms, 1, beliefs)
 
 
 def mean_field(
@@ -45,7 +40,42 @@ def mean_field(
     start: NDArray[Any] | None = None,
 ) -> NDArray[Any]:
     """Return the beliefs after `n_steps` steps from `start`, by default ``softmax(unary)``."""
-    beliefs = softmax(unary, axis=1) if start is None else start.astype(unary.dtype)
-    for _ in range(n_steps):
-        beliefs = mean_field_step(unary, terms, beliefs)
-    return beliefs
+    dtype = np.float32 if unary.dtype == np.float32 else np.float64
+    unary = np.require(unary, dtype, ["C", "A"])
+    out = np.empty_like(unary)
+    if start is None or (n_steps and not terms):
+        softmax_into(unary, out)
+        beliefs = out
+    else:
+        beliefs = np.require(start, dtype, ["C", "A"])
+    # Each term adds its messages to the logits so far, and the last ends with the softmax.
+    partial_sums = np.empty_like(unary) if len(terms) > 1 else out
+    for _ in range(n_steps if terms else 0):
+        logits = unary
+        for term in terms[:-1]:
+            _add_messages(term, beliefs, logits, partial_sums, normalize=False)
+            logits = partial_sums
+        _add_messages(terms[-1], beliefs, logits, out, normalize=True)
+        beliefs = out
+    return out if beliefs is out else beliefs.copy()
+
+
+def _add_messages(
+    term: PairwiseTerm,
+    beliefs: NDArray[Any],
+    logits: NDArray[Any],
+    out: NDArray[Any],
+    normalize: bool,
+) -> None:
+    edges = term.edges
+    self_weights = None if term.keep_self else edges.own(edges.self_weights)
+    messages = Messages(term.weight, edges.scale, self_weights, term.compatibility)
+    if edges.rows is None:
+        edges.filter.add_messages(beliefs, logits, out, messages, normalize)
+        return
+    linked = logits[edges.rows]
+    edges.filter.add_messages(beliefs[edges.rows], linked, linked, messages, False)
+    out[:] = logits
+    out[edges.rows] = linked
+    if normalize:
+        softmax_into(out, out)

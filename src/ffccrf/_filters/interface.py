@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from ffccrf._support.softmax import softmax_into
 from ffccrf._support.types import Floats, Indices, Selection
 
 # A basis goes through a filter this many numbers at a time.
@@ -49,6 +50,15 @@ class SpreadError(ValueError):
 Evaluator = Callable[[PointCloud], Floats]
 
 
+class Messages(NamedTuple):
+    """What points tell each other: ``weight * (S K S − diag(self_weights)) @ beliefs @ C``."""
+
+    weight: float
+    scale: Floats | None = None  # the diagonal of S; None for ones
+    self_weights: Floats | None = None  # None for zeros
+    compatibility: NDArray[Any] | None = None  # C; None for the identity
+
+
 class Filter(ABC):
     """A symmetric kernel matrix over some points, such as ``K[i, j] ≈ exp(−½‖p_i − p_j‖²)``."""
 
@@ -73,6 +83,29 @@ class Filter(ABC):
         """
         weights = 1.0 if scale is None else scale if values.ndim == 1 else scale[:, None]
         out += factor * weights * self.apply(weights * values)
+
+    def add_messages(
+        self,
+        beliefs: NDArray[Any],
+        logits: NDArray[Any],
+        out: NDArray[Any],
+        messages: Messages,
+        normalize: bool,
+    ) -> None:
+        """Write `logits` plus the `messages` to `out`; if `normalize`, each row's softmax of that.
+
+        The arrays are C-contiguous, (n, n_classes), and all float32 or all float64. `out` may be
+        either of the others.
+        """
+        values, sums = beliefs.astype(np.float64, copy=False), np.zeros(beliefs.shape)
+        self.add_product(values, sums, messages.weight, messages.scale)
+        if messages.self_weights is not None:
+            sums -= (messages.weight * messages.self_weights)[:, None] * values
+        if messages.compatibility is not None:
+            sums = sums @ messages.compatibility
+        np.add(logits, sums, out=out)
+        if normalize:
+            softmax_into(out, out)
 
     def project(self, basis: csr_array) -> csr_array:
         """Return ``basis.T @ K @ basis`` for a sparse (n, m) basis."""

@@ -8,9 +8,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
-#include "ffccrf/_support/support.hpp"
+#include "ffccrf/_support/bit_cast.hpp"
 
 namespace ffccrf::nl_means {
 
@@ -32,13 +31,6 @@ struct Settings {
     bool (*is_interrupted)(void* watch);
     void* watch;
 };
-
-template <class To, class From>
-FFCCRF_INLINE To bit_cast(From from) {
-    To to;
-    std::memcpy(&to, &from, sizeof to);
-    return to;
-}
 
 // 2^-max(t, 0) within 1e-5, without a branch or a call. It is exactly 0 from t = 40 on, which keeps
 // slow denormal numbers out of the sums.

@@ -3,21 +3,23 @@
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cython.parallel cimport prange
 from libc.string cimport memcpy, memset
-from libcpp.vector cimport vector
 
 from ffccrf._filters.lattice._native cimport ONE, Chains, Shard, Vertex, address, share
-from ffccrf._filters.lattice._plan cimport Plan
+from ffccrf._filters.lattice._plan cimport Handovers, Plan, Workspace
 
 import numpy as np
 
-from ffccrf._filters.lattice.storage import aligned_empty
 
+cdef extern from "layout.hpp" namespace "ffccrf" nogil:
+    enum:
+        MAX_CHANNELS
+
+    cdef cppclass Layout:
+        size_t width
+        size_t bytes()
 
 cdef extern from "splat.hpp" namespace "ffccrf" nogil:
-    enum:
-        PACK
-
-    cdef struct Signal:
+    cdef cppclass Signal:
         void* data
         bint is_double
         size_t stride
@@ -25,174 +27,167 @@ cdef extern from "splat.hpp" namespace "ffccrf" nogil:
         size_t n_channels
         const double* scale
         double factor
+        Layout layout()
 
-    size_t padded_width(size_t n_channels)
-    void splat(const Shard& shard, const Signal& values, double* vertices)
+    void splat(const Shard&, const Signal& values, const Handovers&, double* scratch, void* sums)
 
 cdef extern from "slice.hpp" namespace "ffccrf" nogil:
-    void slice(const Shard& shard, const double* vertices, const Signal& out, bint add)
+    void slice(const Shard&, const void* sums, const Signal& out, bint add)
+
+cdef extern from "messages.hpp" namespace "ffccrf" nogil:
+    cdef struct Update:
+        const void* logits
+        const void* beliefs
+        const double* self_weights
+        double weight
+        const void* compatibility
+        bint normalize
+
+    void slice_messages(const Shard&, const void* sums, const Signal& out, const Update&)
 
 cdef extern from "blur.hpp" namespace "ffccrf" nogil:
-    void blur(const Chains& chains, size_t piece, size_t n_pieces, double* values, size_t width)
-    void add_values(const double* source, size_t start, size_t stop, double* target)
-    void add_to_lattice(
-        const Vertex* to_lattice,
-        size_t start,
-        size_t stop,
-        const double* local,
-        double* lattice,
-        size_t width,
-    )
-    void copy_from_lattice(
-        const Vertex* to_lattice, size_t stop, const double* lattice, double* local, size_t width
-    )
+    void blur(const Chains&, size_t piece, size_t n_pieces, void* sums, Layout)
+    void add_vertices(const void* source, size_t start, size_t stop, void* target, Layout)
+    void add_to_lattice(const Vertex*, size_t start, size_t stop, void* own, void* lattice, Layout)
+    void copy_from_lattice(const Vertex*, size_t stop, void* lattice, void* own, Layout)
 
 cdef enum:
-    # Channels go in batches small enough for the vertices to stay in a core's cache.
-    BATCH_DOUBLES = 1 << 16
-    MAX_BATCH = 64
-    # Fewer vertex values than this are not worth waking a thread for.
-    VALUES_PER_THREAD = 1 << 13
+    # Channels go in batches small enough for the vertices to stay in a core's cache,
+    BATCH_BYTES = 1 << 19
+    # but each batch walks the caller's rows again, so many rows justify more room on the vertices.
+    BATCH_BYTES_PER_POINT = 16
+    # These bound a vertex's bytes in a batch. Both are whole packs, so batches have no padding.
+    MIN_BATCH = 96
+    MAX_BATCH = 384
+    # Fewer bytes of vertices than this are not worth waking a thread for.
+    BYTES_PER_THREAD = 1 << 16
+
+CLASS_LIMIT = MAX_CHANNELS
 
 
-cdef class Workspace:
-    """The values on the vertices: a copy for each order of the blur, and one for each shard."""
+cdef class Pass:
+    """The stages of a product, over memory borrowed from the plan until `finish`."""
 
-    cdef size_t width
-    cdef object memory
-    cdef double* rising
-    cdef double* falling
-    cdef vector[double*] local
-
-    def __cinit__(self, Plan plan, size_t width):
-        sizes = [plan.n_vertices] * 2
-        if plan.shards.size() > 1:
-            largest = max([plan.shards[index].n_vertices for index in range(plan.shards.size())])
-            sizes += [largest] * plan.shards.size()
-        # Whole cache lines, with a gap so that one thread's prefetches leave another's alone.
-        starts = np.cumsum([0] + [((size + 1) * width // PACK + 16) * PACK for size in sizes])
-        self.width = width
-        self.memory = aligned_empty((starts[len(sizes)],), np.float64)
-        self.rising = <double*>address(self.memory)
-        self.falling = self.rising + <size_t>starts[1]
-        for index in range(2, len(sizes)):
-            self.local.push_back(self.rising + <size_t>starts[index])
-
-
-cdef Workspace borrow_workspace(Plan plan, size_t width):
-    """Reuse memory, whose first touch is slow. Calls from several threads each get their own."""
+    cdef Plan plan
     cdef Workspace space
-    try:
-        space = plan.workspaces.pop()
-    except IndexError:
-        return Workspace(plan, width)
-    return space if space.width >= width else Workspace(plan, width)
+    cdef int n_threads
+    cdef bint is_double
 
+    def __cinit__(self, Plan plan, bint is_double, size_t vertex_bytes):
+        self.plan = plan
+        self.is_double = is_double
+        self.n_threads = plan.thread_count()
+        self.space = plan.borrow_workspace(vertex_bytes, is_double)
 
-cdef void splat_shard(
-    const Shard& shard, const Signal& values, double* local, size_t width
-) noexcept nogil:
-    memset(local, 0, (shard.n_vertices + 1) * width * sizeof(double))
-    splat(shard, values, local)
+    cdef finish(self):
+        self.plan.workspaces.append(self.space)
 
+    cdef int threads_for(self, size_t n_bytes) noexcept nogil:
+        return max(1, <int>min(<size_t>self.n_threads, n_bytes // BYTES_PER_THREAD))
 
-cdef void splat_shards(
-    Plan plan, const Signal& values, Workspace space, size_t width, int n_threads
-) noexcept nogil:
-    """Leave the sums of the values on the vertices in `space.rising`."""
-    cdef int lane, piece, n_pieces
-    cdef size_t index, size
-    cdef double* local
-    if plan.shards.size() == 1:
-        splat_shard(plan.shards[0], values, space.rising, width)
-        return
-    if n_threads > 1:
+    cdef void splat_shard(self, size_t index, Signal& values, int lane, void* sums) noexcept nogil:
+        cdef Handovers handovers = Handovers(NULL, 0, 0)
+        cdef double* scratch = NULL
+        if not self.is_double:
+            handovers = self.plan.handovers[index]
+            scratch = self.space.totals[self.plan.first_shard(lane, self.n_threads)]
+        splat(self.plan.shards[index], values, handovers, scratch, sums)
+
+    cdef void splat(self, Signal& values) noexcept nogil:
+        """Leave the sums of the values on the vertices in `space.rising`."""
+        cdef int lane, piece, n_pieces, n_threads = self.n_threads
+        cdef size_t index, size
+        cdef Layout layout = values.layout()
+        cdef void* local
+        if self.plan.shards.size() == 1:
+            self.splat_shard(0, values, 0, self.space.rising)
+            return
+        if n_threads > 1:
+            for lane in prange(n_threads, num_threads=n_threads, schedule="static"):
+                for index in range(
+                    self.plan.first_shard(lane, n_threads),
+                    self.plan.first_shard(lane + 1, n_threads),
+                ):
+                    self.splat_shard(index, values, lane, self.space.local[index])
+        memset(self.space.rising, 0, (self.plan.n_vertices + 1) * layout.bytes())
+        # One shard after another, so that the sums are the same in every run.
+        for index in range(self.plan.shards.size()):
+            # A lone thread goes shard by shard, in one buffer that stays in its cache.
+            local = self.space.local[index if n_threads > 1 else 0]
+            if n_threads == 1:
+                self.splat_shard(index, values, 0, local)
+            size = self.plan.shards[index].n_vertices + 1
+            n_pieces = self.threads_for(size * layout.bytes())
+            for piece in prange(n_pieces, num_threads=n_pieces, schedule="static"):
+                add_to_lattice(
+                    self.plan.shards[index].to_lattice,
+                    share(size, piece, n_pieces),
+                    share(size, piece + 1, n_pieces),
+                    local,
+                    self.space.rising,
+                    layout,
+                )
+
+    cdef void blur(self, Layout layout) noexcept nogil:
+        """Blur `space.rising` along the axes in rising and in falling order, and add the two.
+
+        Only their sum is symmetric.
+        """
+        cdef size_t start, stop, size = self.plan.n_vertices + 1
+        cdef int stage, task, n_threads = self.threads_for(size * layout.bytes())
+        cdef int n_pieces = max(1, n_threads // 2)
+        memcpy(self.space.falling, self.space.rising, size * layout.bytes())
+        if n_pieces == 1:
+            for task in prange(2, num_threads=n_threads, schedule="static"):
+                for stage in range(self.plan.d + 1):
+                    self.blur_piece(layout, stage, task, 1)
+        else:
+            for stage in range(self.plan.d + 1):
+                for task in prange(2 * n_pieces, num_threads=n_threads, schedule="static"):
+                    self.blur_piece(layout, stage, task, n_pieces)
+        for task in prange(n_threads, num_threads=n_threads, schedule="static"):
+            start = share(size, task, n_threads)
+            stop = share(size, task + 1, n_threads)
+            add_vertices(self.space.falling, start, stop, self.space.rising, layout)
+
+    cdef void blur_piece(self, Layout layout, int stage, int task, int n_pieces) noexcept nogil:
+        if task < n_pieces:
+            blur(self.plan.chains[stage], task, n_pieces, self.space.rising, layout)
+        else:
+            stage = self.plan.d - stage
+            blur(self.plan.chains[stage], task - n_pieces, n_pieces, self.space.falling, layout)
+
+    cdef void slice(self, Signal& out, bint add, const Update* update) noexcept nogil:
+        """Interpolate `space.rising` at the points, and apply the `update` if there is one."""
+        cdef int lane, n_threads = self.n_threads
+        cdef size_t index, first
+        cdef const Shard* shard
+        cdef void* sums
         for lane in prange(n_threads, num_threads=n_threads, schedule="static"):
-            for index in range(
-                plan.first_shard(lane, n_threads), plan.first_shard(lane + 1, n_threads)
-            ):
-                splat_shard(plan.shards[index], values, space.local[index], width)
-    memset(space.rising, 0, (plan.n_vertices + 1) * width * sizeof(double))
-    # One shard after another, so that the sums are the same in every run.
-    for index in range(plan.shards.size()):
-        # A lone thread goes shard by shard, in one buffer that stays in its cache.
-        local = space.local[index if n_threads > 1 else 0]
-        if n_threads == 1:
-            splat_shard(plan.shards[index], values, local, width)
-        size = plan.shards[index].n_vertices + 1
-        n_pieces = threads_worth_waking(size * width, n_threads)
-        for piece in prange(n_pieces, num_threads=n_pieces, schedule="static"):
-            add_to_lattice(
-                plan.shards[index].to_lattice,
-                share(size, piece, n_pieces),
-                share(size, piece + 1, n_pieces),
-                local,
-                space.rising,
-                width,
-            )
-
-
-cdef void blur_both_orders(Plan plan, Workspace space, size_t width, int n_threads) noexcept nogil:
-    """Blur `space.rising` along the axes in rising and in falling order, and add the two.
-
-    Only their sum is symmetric.
-    """
-    cdef size_t start, size = (plan.n_vertices + 1) * width
-    cdef int stage, task
-    n_threads = threads_worth_waking(size, n_threads)
-    cdef int n_pieces = max(1, n_threads // 2)
-    memcpy(space.falling, space.rising, size * sizeof(double))
-    if n_pieces == 1:
-        for task in prange(2, num_threads=n_threads, schedule="static"):
-            for stage in range(plan.d + 1):
-                blur_piece(plan, space, width, stage, task, 1)
-    else:
-        for stage in range(plan.d + 1):
-            for task in prange(2 * n_pieces, num_threads=n_threads, schedule="static"):
-                blur_piece(plan, space, width, stage, task, n_pieces)
-    for task in prange(n_threads, num_threads=n_threads, schedule="static"):
-        start = share(size, task, n_threads)
-        add_values(space.falling, start, share(size, task + 1, n_threads), space.rising)
-
-
-cdef inline void blur_piece(
-    Plan plan, Workspace space, size_t width, int stage, int task, int n_pieces
-) noexcept nogil:
-    if task < n_pieces:
-        blur(plan.chains[stage], task, n_pieces, space.rising, width)
-    else:
-        blur(plan.chains[plan.d - stage], task - n_pieces, n_pieces, space.falling, width)
-
-
-cdef void slice_shards(
-    Plan plan, Workspace space, size_t width, const Signal& out, bint add, int n_threads
-) noexcept nogil:
-    """Interpolate `space.rising` at the points."""
-    cdef int lane
-    cdef size_t index, first
-    cdef const Shard* shard
-    if plan.shards.size() == 1:
-        slice(plan.shards[0], space.rising, out, add)
-        return
-    for lane in prange(n_threads, num_threads=n_threads, schedule="static"):
-        first = plan.first_shard(lane, n_threads)
-        for index in range(first, plan.first_shard(lane + 1, n_threads)):
-            shard = &plan.shards[index]
-            copy_from_lattice(
-                shard.to_lattice, shard.n_vertices + 1, space.rising, space.local[first], width
-            )
-            slice(shard[0], space.local[first], out, add)
-
-
-cdef inline int threads_worth_waking(size_t n_values, int n_threads) noexcept nogil:
-    return max(1, <int>min(<size_t>n_threads, n_values // VALUES_PER_THREAD))
+            first = self.plan.first_shard(lane, n_threads)
+            for index in range(first, self.plan.first_shard(lane + 1, n_threads)):
+                shard = &self.plan.shards[index]
+                sums = self.space.rising
+                if self.plan.shards.size() > 1:
+                    sums = self.space.local[first]
+                    copy_from_lattice(
+                        shard.to_lattice,
+                        shard.n_vertices + 1,
+                        self.space.rising,
+                        sums,
+                        out.layout(),
+                    )
+                if update:
+                    slice_messages(shard[0], sums, out, update[0])
+                else:
+                    slice(shard[0], sums, out, add)
 
 
 cdef Signal view_signal(array, size_t n_points, int flags) except *:
     """Return a pointer into a C-ordered array of floats, valid while the array lives."""
     cdef Py_buffer buffer
     cdef Signal signal
-    if array.dtype.char not in "fd" or array.ndim > 2 or <size_t>len(array) != n_points:
+    if array.dtype not in (np.float32, np.float64) or array.ndim > 2 or len(array) != n_points:
         raise ValueError(f"Expected {n_points} rows of floats, not {array.shape} {array.dtype}.")
     PyObject_GetBuffer(array, &buffer, PyBUF_C_CONTIGUOUS | flags)
     signal.data = buffer.buf
@@ -200,54 +195,98 @@ cdef Signal view_signal(array, size_t n_points, int flags) except *:
     signal.stride = signal.n_channels = buffer.shape[1] if buffer.ndim == 2 else 1
     signal.first_channel = 0
     signal.scale = NULL
-    signal.factor = 1
+    signal.factor = 1.0 / ONE
     PyBuffer_Release(&buffer)
     return signal
+
+
+cdef Signal view_alike(array, Signal& model, size_t n_points, int flags) except *:
+    cdef Signal signal = view_signal(array, n_points, flags)
+    if signal.stride != model.stride or signal.is_double != model.is_double:
+        raise ValueError("The arrays of a product must have matching shapes and types.")
+    return signal
+
+
+cdef const double* view_row_factors(array, size_t n_points) except? NULL:
+    if array is None:
+        return NULL
+    cdef Signal factors = view_signal(array, n_points, 0)
+    if factors.stride != 1 or not factors.is_double:
+        raise ValueError("The rows' factors must be a vector of float64.")
+    return <double*>factors.data
+
+
+cdef size_t batch_size(Plan plan, Signal& values):
+    """Return how many channels go through the lattice at a time."""
+    cdef size_t room = max(<size_t>BATCH_BYTES, BATCH_BYTES_PER_POINT * plan.n_points)
+    cdef size_t n_bytes = MAX_BATCH
+    while n_bytes > MIN_BATCH and n_bytes * plan.n_vertices > room:
+        n_bytes //= 2
+    return min(n_bytes // (sizeof(double) if values.is_double else sizeof(float)), values.stride)
 
 
 def apply(Plan plan, values, out, double factor, scale, bint add):
     """Add or write ``factor * S K S values`` to `out`, where S is `scale` or the identity."""
     cdef Signal source = view_signal(values, plan.n_points, 0)
-    cdef Signal target = view_signal(out, plan.n_points, PyBUF_WRITABLE)
-    cdef Signal weights
-    if source.stride != target.stride:
-        raise ValueError("values and out must have matching shapes.")
-    if scale is not None:
-        weights = view_signal(scale, plan.n_points, 0)
-        if weights.stride != 1 or not weights.is_double:
-            raise ValueError("scale must be a vector of float64.")
-        source.scale = target.scale = <double*>weights.data
-    source.factor = 1.0 / ONE
-    target.factor = factor * plan.gain / 2 / ONE
-
-    # Each batch walks the caller's rows again, so many rows justify more room on the vertices.
-    cdef size_t room = max(<size_t>BATCH_DOUBLES, 2 * plan.n_points)
-    cdef size_t width, batch = room // (plan.n_vertices + 1) // PACK * PACK
-    batch = min(max(batch, <size_t>PACK), <size_t>MAX_BATCH, source.stride)
-    cdef int n_threads = plan.thread_count()
-    cdef Workspace space = borrow_workspace(plan, padded_width(batch))
+    cdef Signal target = view_alike(out, source, plan.n_points, PyBUF_WRITABLE)
+    source.scale = target.scale = view_row_factors(scale, plan.n_points)
+    target.factor *= factor * plan.gain / 2
+    cdef size_t batch = batch_size(plan, source)
+    source.n_channels = batch
+    cdef Pass stages = Pass(plan, source.is_double, source.layout().bytes())
     with nogil:
         while source.first_channel < source.stride:
             source.n_channels = min(batch, source.stride - source.first_channel)
             target.n_channels = source.n_channels
-            width = padded_width(source.n_channels)
-            splat_shards(plan, source, space, width, n_threads)
-            blur_both_orders(plan, space, width, n_threads)
-            slice_shards(plan, space, width, target, add, n_threads)
+            stages.splat(source)
+            stages.blur(source.layout())
+            stages.slice(target, add, NULL)
             source.first_channel += batch
             target.first_channel += batch
-    plan.workspaces.append(space)
+    stages.finish()
+
+
+def add_messages(Plan plan, beliefs, logits, out, messages, bint normalize):
+    """Do what `Filter.add_messages` describes, for 2 to CLASS_LIMIT classes."""
+    cdef Signal source = view_signal(beliefs, plan.n_points, 0)
+    cdef Signal target = view_alike(out, source, plan.n_points, PyBUF_WRITABLE)
+    if not 2 <= source.stride <= MAX_CHANNELS:
+        raise ValueError(f"Expected 2 to {MAX_CHANNELS} classes, not {source.stride}.")
+    source.scale = target.scale = view_row_factors(messages.scale, plan.n_points)
+    target.factor *= messages.weight * plan.gain / 2
+    cdef Update update = Update(
+        logits=view_alike(logits, source, plan.n_points, 0).data,
+        beliefs=source.data,
+        self_weights=view_row_factors(messages.self_weights, plan.n_points),
+        weight=messages.weight,
+        compatibility=NULL,
+        normalize=normalize,
+    )
+    if messages.compatibility is not None:
+        table = np.zeros((source.stride, source.layout().width), beliefs.dtype)
+        table[:, :source.stride] = messages.compatibility
+        update.compatibility = address(table)
+    cdef Pass stages = Pass(plan, source.is_double, source.layout().bytes())
+    with nogil:
+        stages.splat(source)
+        stages.blur(source.layout())
+        stages.slice(target, False, &update)
+    stages.finish()
 
 
 def splat_values(Plan plan, values):
     """Return the (n_vertices + 1, c) sums of (n, c) values on the vertices."""
     cdef Signal source = view_signal(values, plan.n_points, 0)
-    cdef size_t width = padded_width(source.n_channels)
-    cdef int n_threads = plan.thread_count()
-    cdef Workspace space = Workspace(plan, width)
-    source.factor = 1.0 / ONE
-    if width:
+    cdef size_t first, batch = batch_size(plan, source)
+    source.n_channels = batch
+    cdef Pass stages = Pass(plan, source.is_double, source.layout().bytes())
+    sums = np.empty((plan.n_vertices + 1, source.stride), values.dtype)
+    while source.first_channel < source.stride:
+        first = source.first_channel
+        source.n_channels = min(batch, source.stride - first)
         with nogil:
-            splat_shards(plan, source, space, width, n_threads)
-    sums = space.memory[:(plan.n_vertices + 1) * width]
-    return sums.reshape(plan.n_vertices + 1, width)[:, :source.n_channels].copy()
+            stages.splat(source)
+        rising = np.ndarray((len(sums), source.layout().width), sums.dtype, stages.space.memory)
+        sums[:, first:first + batch] = rising[:, :source.n_channels]
+        source.first_channel += batch
+    return sums

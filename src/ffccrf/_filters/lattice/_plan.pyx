@@ -1,12 +1,14 @@
 """A built lattice, as the native stages read it."""
 
+from cython.parallel cimport prange
 from libc.math cimport M_PI, sqrt
+from libc.stdint cimport uint32_t
 
 from ffccrf._filters.lattice._native cimport Run, Vertex, address, view_shard
 
 import numpy as np
 
-from ffccrf._filters.lattice.storage import threads_for
+from ffccrf._filters.lattice.storage import CACHE_LINE, aligned_empty, threads_for
 
 
 cdef extern from "shard.hpp" namespace "ffccrf" nogil:
@@ -14,6 +16,41 @@ cdef extern from "shard.hpp" namespace "ffccrf" nogil:
 
 cdef extern from "chains.hpp" namespace "ffccrf" nogil:
     void export_successors(const Chains& chains, Vertex* next, size_t stride)
+
+cdef extern from "crowding.hpp" namespace "ffccrf" nogil:
+    size_t max_handovers(const Shard& shard)
+    Handovers list_handovers(const Shard& shard, uint32_t* scratch, Handover* items)
+
+# Buffers lie this many cache lines apart, so that one thread's prefetches leave another's alone.
+GAP = 16
+
+
+cdef class Workspace:
+    """The values on the vertices: a copy for each order of the blur, and one for each shard.
+
+    Once the plan has served floats, each shard also has room for its crowded vertices' totals.
+    """
+
+    def __cinit__(self, Plan plan, size_t vertex_bytes):
+        cdef size_t index, n_shards = plan.shards.size(), largest = 0, n_totals = 0
+        for index in range(n_shards):
+            largest = max(largest, plan.shards[index].n_vertices)
+        for index in range(plan.handovers.size()):
+            n_totals = max(n_totals, plan.handovers[index].n_totals)
+        n_local = n_shards if n_shards > 1 else 0
+        sizes = [plan.n_vertices + 1] * 2 + [largest + 1] * n_local
+        sizes += [2 * n_totals] * plan.handovers.size()
+        lines = [size * vertex_bytes // CACHE_LINE + GAP for size in sizes]
+        starts = CACHE_LINE * np.cumsum([0, *lines])
+        self.vertex_bytes = vertex_bytes
+        self.memory = aligned_empty((starts[len(sizes)],), np.uint8)
+        cdef char* base = <char*>address(self.memory)
+        self.rising = base
+        self.falling = base + <size_t>starts[1]
+        for index in range(2, 2 + n_local):
+            self.local.push_back(base + <size_t>starts[index])
+        for index in range(2 + n_local, len(sizes)):
+            self.totals.push_back(<double*>(base + <size_t>starts[index]))
 
 
 cdef class Plan:
@@ -34,6 +71,40 @@ cdef class Plan:
 
     def __reduce__(self):
         return Plan, (self.d, self.n_vertices, *self.arrays)
+
+    cdef Workspace borrow_workspace(self, size_t vertex_bytes, bint is_double):
+        """Reuse memory, whose first touch is slow. Several threads' calls each get their own."""
+        cdef Workspace space
+        if not is_double and self.handovers.empty():
+            self.plan_handovers()
+        try:
+            space = self.workspaces.pop()
+        except IndexError:
+            return Workspace(self, vertex_bytes)
+        if space.vertex_bytes < vertex_bytes or space.totals.size() < self.handovers.size():
+            return Workspace(self, max(vertex_bytes, space.vertex_bytes))
+        return space
+
+    cdef plan_handovers(self):
+        """Find when sums of floats must move to doubles, as crowding.hpp describes."""
+        cdef Py_ssize_t index, n_shards = self.shards.size()
+        cdef int n_threads = self.thread_count()
+        cdef vector[Handovers] found = vector[Handovers](n_shards)
+        cdef vector[void*] items, scratch
+        arrays, zeros = [], []
+        for index in range(n_shards):
+            arrays.append(np.empty(max_handovers(self.shards[index]) * sizeof(Handover), np.uint8))
+            zeros.append(np.zeros(2 * (self.shards[index].n_vertices + 1), np.uint32))
+            items.push_back(address(arrays[index]))
+            scratch.push_back(address(zeros[index]))
+        for index in prange(n_shards, nogil=True, num_threads=n_threads, schedule="static"):
+            found[index] = list_handovers(
+                self.shards[index], <uint32_t*>scratch[index], <Handover*>items[index]
+            )
+        # Another Python thread may have been quicker, and be reading its lists by now.
+        if self.handovers.empty():
+            self.handovers.swap(found)
+            self.handover_arrays = arrays
 
     cdef int thread_count(self) except -1:
         """Return the threads for a pass over the shards."""

@@ -2,28 +2,35 @@
 #pragma once
 
 #include "chains.hpp"
-#include "ffccrf/_support/pack.hpp"
+#include "layout.hpp"
 
 namespace ffccrf {
 
-template <int Width, class Links>
-FFCCRF_INLINE void blur_run(const Vertex* chain, const Vertex* end, Links n_links, double* values,
-                            size_t width) {
+template <class Packed>
+FFCCRF_INLINE void request_pack(const void* start) {
+    for (size_t at = 0; at < sizeof(Packed); at += CACHE_LINE) prefetch(start, at);
+}
+
+template <class Packed, class T, class Links>
+FFCCRF_INLINE void blur_run(const Vertex* chain, const Vertex* end, const Vertex* last_member,
+                            Links n_links, T* values, size_t width) {
+    // Wide values outgrow the cache, so they are requested this many members ahead.
+    constexpr bool WIDE = Packed::WIDTH > 1;
+    constexpr int AHEAD = sizeof(Packed) < CACHE_LINE ? 96 : 32;
     for (; chain < end; chain += n_links + 1) {
         prefetch(chain, 2048);
-        // Wide values outgrow the cache. The last chains of a run request themselves.
-        const std::ptrdiff_t ahead = std::ptrdiff_t{8} * (n_links + 1);
-        const Vertex* later = end - chain > ahead ? chain + ahead : chain;
-        for (size_t first = 0; first < width; first += Width) {
-            double* target = values + first + chain[0] * width;
-            if (Width > 2) prefetch(values + first + later[0] * width);
-            auto current = Pack<Width>::load(target), sum = current;
+        // The last chains request themselves.
+        const Vertex* later = last_member - chain > AHEAD + n_links ? chain + AHEAD : chain;
+        for (size_t first = 0; first < width; first += Packed::WIDTH) {
+            T* target = values + first + chain[0] * width;
+            if (WIDE) request_pack<Packed>(values + first + later[0] * width);
+            auto current = Packed::load(target), sum = current;
             for_each_index(n_links, [&](int link) FFCCRF_LAMBDA {
-                double* source = values + first + chain[link + 1] * width;
-                if (Width > 2) prefetch(values + first + later[link + 1] * width);
-                const auto next = Pack<Width>::load(source);
-                (sum + next * 0.5).store(target);
-                sum = next + current * 0.5;
+                T* source = values + first + chain[link + 1] * width;
+                if (WIDE) request_pack<Packed>(values + first + later[link + 1] * width);
+                const auto next = Packed::load(source);
+                (sum + next * T(0.5)).store(target);
+                sum = next + current * T(0.5);
                 current = next;
                 target = source;
             });
@@ -33,8 +40,7 @@ FFCCRF_INLINE void blur_run(const Vertex* chain, const Vertex* end, Links n_link
 }
 
 // Convolve with (½, 1, ½), in place, one of `n_pieces` shares of the chains.
-inline void blur(const Chains& chains, size_t piece, size_t n_pieces, double* values,
-                 size_t any_width) {
+inline void blur(const Chains& chains, size_t piece, size_t n_pieces, void* sums, Layout layout) {
     if (!chains.n_runs) return;
     const size_t n_members = chains.runs[chains.n_runs - 1].stop;
     const auto boundary = [&](size_t index) {
@@ -44,40 +50,52 @@ inline void blur(const Chains& chains, size_t piece, size_t n_pieces, double* va
     };
     const Run *first = boundary(piece), *last = boundary(piece + 1);
     const Vertex* members = chains.members;
-    with_pack_width(any_width, [&](auto pack_width) {
+    with_pack(layout, [&](auto pack) {
+        using Packed = decltype(pack);
         vectorized([=]() FFCCRF_LAMBDA {
-            constexpr int WIDTH = decltype(pack_width)::value;
-            const size_t width = WIDTH < PACK ? WIDTH : any_width;
+            auto* values = static_cast<typename Packed::Number*>(sums);
+            const size_t width = known_width<Packed>(layout.width);
+            constexpr int UNROLLED = Packed::WIDTH == 1 ? 7 : sizeof(Packed) < CACHE_LINE ? 3 : 1;
             for (const Run* run = first; run < last; ++run) {
                 const Vertex *begin = members + run->start, *end = members + run->stop;
-                specialized<WIDTH == 1 ? 7 : 2>(run->length - 1, [&](auto n_links) FFCCRF_LAMBDA {
-                    blur_run<WIDTH>(begin, end, n_links, values, width);
+                specialized<UNROLLED>(run->length - 1, [&](auto n_links) FFCCRF_LAMBDA {
+                    blur_run<Packed>(begin, end, members + n_members - 1, n_links, values, width);
                 });
             }
         });
     });
 }
 
-inline void add_values(const double* source, size_t start, size_t stop, double* target) {
-    vectorized([=]() FFCCRF_LAMBDA {
-        for (size_t i = start; i < stop; ++i) target[i] += source[i];
+// Add vertices [start, stop) of `source` to those of `target`.
+inline void add_vertices(const void* source, size_t start, size_t stop, void* target,
+                         Layout layout) {
+    with_number(layout.is_double, [&](auto number) {
+        const auto* terms = static_cast<const decltype(number)*>(source);
+        auto* sums = static_cast<decltype(number)*>(target);
+        vectorized([=]() FFCCRF_LAMBDA {
+            for (size_t i = start * layout.width; i < stop * layout.width; ++i) sums[i] += terms[i];
+        });
     });
 }
 
-// Call visit(pack, own, shared) with the offsets of each pack of a shard's vertices
-// [start, stop) among its own values and among the lattice's.
+// Call visit(pack, own, shared) with each pack of a shard's vertices [start, stop), among its own
+// values and among the lattice's.
 template <class Visit>
-void for_each_shared(const Vertex* to_lattice, size_t start, size_t stop, const double* lattice,
-                     size_t any_width, Visit visit) {
-    with_pack_width(any_width, [&](auto pack_width) {
+void for_each_shared(const Vertex* to_lattice, size_t start, size_t stop, void* local,
+                     void* lattice, Layout layout, Visit visit) {
+    with_pack(layout, [&](auto pack) {
+        using Packed = decltype(pack);
+        auto* own = static_cast<typename Packed::Number*>(local);
+        auto* shared = static_cast<typename Packed::Number*>(lattice);
         vectorized([=]() FFCCRF_LAMBDA {
-            constexpr size_t WIDTH = decltype(pack_width)::value, AHEAD = 48;
-            const size_t width = WIDTH < PACK ? WIDTH : any_width;
+            constexpr size_t AHEAD = 48;
+            const size_t width = known_width<Packed>(layout.width);
             for (size_t vertex = start; vertex < stop; ++vertex) {
-                if (vertex + AHEAD < stop) prefetch(lattice + to_lattice[vertex + AHEAD] * width);
-                for (size_t first = 0; first < width; first += WIDTH) {
-                    visit(Pack<WIDTH>{}, vertex * width + first,
-                          to_lattice[vertex] * width + first);
+                const size_t later = vertex + AHEAD < stop ? vertex + AHEAD : vertex;
+                for (size_t first = 0; first < width; first += Packed::WIDTH) {
+                    request_pack<Packed>(shared + to_lattice[later] * width + first);
+                    visit(Packed{}, own + vertex * width + first,
+                          shared + to_lattice[vertex] * width + first);
                 }
             }
         });
@@ -85,21 +103,19 @@ void for_each_shared(const Vertex* to_lattice, size_t start, size_t stop, const 
 }
 
 // Add a shard's vertices [start, stop) to the lattice's.
-inline void add_to_lattice(const Vertex* to_lattice, size_t start, size_t stop, const double* local,
-                           double* lattice, size_t width) {
-    for_each_shared(
-        to_lattice, start, stop, lattice, width,
-        [=](auto pack, size_t own, size_t shared) FFCCRF_LAMBDA {
-            (pack.load(lattice + shared) + pack.load(local + own)).store(lattice + shared);
-        });
+inline void add_to_lattice(const Vertex* to_lattice, size_t start, size_t stop, void* local,
+                           void* lattice, Layout layout) {
+    for_each_shared(to_lattice, start, stop, local, lattice, layout,
+                    [](auto pack, auto* own, auto* shared)
+                        FFCCRF_LAMBDA { (pack.load(shared) + pack.load(own)).store(shared); });
 }
 
 // Set a shard's vertices [0, stop) to the lattice's.
-inline void copy_from_lattice(const Vertex* to_lattice, size_t stop, const double* lattice,
-                              double* local, size_t width) {
-    for_each_shared(to_lattice, 0, stop, lattice, width,
-                    [=](auto pack, size_t own, size_t shared)
-                        FFCCRF_LAMBDA { pack.load(lattice + shared).store(local + own); });
+inline void copy_from_lattice(const Vertex* to_lattice, size_t stop, void* lattice, void* local,
+                              Layout layout) {
+    for_each_shared(to_lattice, 0, stop, local, lattice, layout,
+                    [](auto pack, auto* own, auto* shared)
+                        FFCCRF_LAMBDA { pack.load(shared).store(own); });
 }
 
 }  // namespace ffccrf

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ffccrf._filters.interface import Filter, PointCloud
+from ffccrf._filters.interface import Filter, Messages, PointCloud
 from ffccrf._filters.lattice import _build, _diagonal, _passes
 from ffccrf._filters.lattice._plan import Plan
 from ffccrf._filters.lattice.frame import UNSCRAMBLE, frame_cloud
@@ -54,6 +54,19 @@ class LatticeFilter(Filter):
 
     def add_product(self, values: Floats, out: Floats, factor: float, scale: Floats | None) -> None:
         _passes.apply(self._plan, values, out, factor, scale, True)
+
+    def add_messages(
+        self,
+        beliefs: NDArray[Any],
+        logits: NDArray[Any],
+        out: NDArray[Any],
+        messages: Messages,
+        normalize: bool,
+    ) -> None:
+        if 2 <= beliefs.shape[1] <= _passes.CLASS_LIMIT:
+            _passes.add_messages(self._plan, beliefs, logits, out, messages, normalize)
+        else:
+            super().add_messages(beliefs, logits, out, messages, normalize)
 
     def interpolation(self) -> csr_array:
         """Return the (n_points, n_vertices) barycentric weights, whose rows sum to 1."""

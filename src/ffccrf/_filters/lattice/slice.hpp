@@ -1,65 +1,91 @@
 // From vertices to points: the transpose of the splat.
 #pragma once
 
-#include "tile.hpp"
+#include "channel.hpp"
 
 namespace ffccrf {
 
-template <class Dimensions>
-void slice_channel(const Tile& target, Dimensions d, const double* vertices, const Channel& channel,
-                   bool add) {
-    vectorized([&target, &channel, d, vertices, add]() FFCCRF_LAMBDA {
-        const Tile tile = target;
-        const Channel out = channel;
-        for (int start = 0; start < tile.count; start += STRIP) {
-            tile.lookahead.request<STRIP>(start, d);
-            for_each_index(Constant<STRIP / 4>{}, [&](int quad) FFCCRF_LAMBDA {
-                const int i = start + 4 * quad;
-                const Corner* corners = tile.fractions + d * BLOCK + i;
-                Quad sum{};
-                for_each_weight(tile.fractions + i, d,
-                                [&](int k, const Quad& weight) FFCCRF_LAMBDA {
-                                    sum = sum + weight * gather_quad(vertices, corners + k * BLOCK);
-                                });
-                out.write(i, sum, add);
-            });
-        }
+// Write whole vertices' widths to `rows`, in order: each row covers what the last wrote too much.
+template <class Packed, class T, class Dimensions>
+void slice_packs(const Tile& tile, Dimensions d, const Signal& out, const T* vertices,
+                 size_t any_width, T* rows, size_t stride) {
+    vectorized([=, &out]() FFCCRF_LAMBDA {
+        const size_t width = known_width<Packed>(any_width);
+        const auto slice_point = [=](int i, const Corner* corners, const T* weights) FFCCRF_LAMBDA {
+            for (size_t first = 0; first < width; first += Packed::WIDTH) {
+                Packed sum{};
+                for_each_index(plus_one(d), [&](int k) FFCCRF_LAMBDA {
+                    const T* vertex = vertices + first + corners[k * BLOCK] * width;
+                    sum = sum + Packed::load(vertex) * weights[k * STRIP];
+                });
+                sum.store(rows + i * stride + first);
+            }
+        };
+        for_each_point<T>(tile, d, out, slice_point);
     });
 }
 
-template <int Width, class Dimensions>
-void slice_pack(const Tile& tile, Dimensions d, const double* vertices, size_t any_width,
-                double* out) {
-    vectorized([=]() FFCCRF_LAMBDA {
-        const size_t width = Width < PACK ? Width : any_width;
-        for_each_point(tile, d, [=](int i, const Corner* corners, double* weights) FFCCRF_LAMBDA {
-            Pack<Width> sum{};
-            for_each_index(plus_one(d), [&](int k) FFCCRF_LAMBDA {
-                const double* vertex = vertices + corners[k * BLOCK] * width;
-                sum = sum + Pack<Width>::load(vertex) * weights[k * STRIP];
-            });
-            sum.store(out + i * Width);
+template <class T>
+void slice_tile(const Shard& shard, const Tile& tile, const Signal& out, const T* vertices, T* rows,
+                size_t stride) {
+    const size_t width = out.layout().width;
+    with_pack<T>(width, [&](auto pack) {
+        using Packed = decltype(pack);
+        specialized<UNROLLED_FOR_PACK<Packed>>(shard.d, [&](auto d) {
+            slice_packs<Packed>(tile, d, out, vertices, width, rows, stride);
         });
     });
 }
 
-// Interpolate the shard's vertices, times ONE, and add or write that to its rows of `out`.
-inline void slice(const Shard& shard, const double* vertices, const Signal& out, bool add) {
-    const size_t width = padded_width(out.n_channels);
-    alignas(64) double staged[BLOCK * PACK];
-    for_each_tile(shard, out, [&](auto pack_width, const Tile& tile) {
-        constexpr int WIDTH = decltype(pack_width)::value;
-        const bool direct = out.stride == 1 && tile.count == BLOCK;
-        if constexpr (WIDTH == 1) {
-            const Channel channel = direct ? Channel(out, tile.row) : Channel(staged);
-            specialized<UNROLLED_FOR_CHANNEL>(
-                shard.d, [&](auto d) { slice_channel(tile, d, vertices, channel, add && direct); });
-        } else {
-            specialized<UNROLLED_FOR_PACK>(shard.d, [&](auto d) {
-                slice_pack<WIDTH>(tile, d, vertices + tile.first_channel, width, staged);
-            });
+// Add or write the tile's rows, which follow each other without a gap, to `out`.
+template <class T>
+void deliver(const T* rows, const Tile& tile, const Signal& out, bool add) {
+    const bool is_whole = out.n_channels == out.stride;
+    const int n_runs = is_whole ? 1 : tile.count;
+    const size_t length = out.n_channels * (is_whole ? tile.count : 1);
+    vectorized([=, &tile, &out]() FFCCRF_LAMBDA {
+        for (int run = 0; run < n_runs; ++run) {
+            const T* __restrict source = rows + run * length;
+            T* __restrict target = out.row<T>(tile.row + run);
+            for (size_t i = 0; i < length; ++i) target[i] = add ? target[i] + source[i] : source[i];
         }
-        if (!direct) unstage<WIDTH>(out, tile.row, tile.count, tile.first_channel, staged, add);
+    });
+}
+
+template <class T>
+void slice_channels(const Shard& shard, const T* vertices, const Signal& out, bool add) {
+    const Layout layout = out.layout();
+    const bool may_overrun = out.n_channels == out.stride || out.n_channels == layout.width;
+    alignas(CACHE_LINE) T copy[TILE_BYTES / sizeof(T)];
+    for (size_t row = shard.start; row < shard.stop; row += BLOCK) {
+        const bool in_place = may_overrun && !add && row + BLOCK < shard.stop;
+        const int limit = in_place ? BLOCK : rows_per_tile(layout);
+        for_each_tile(shard, row, out, limit, [&](const Tile& tile) {
+            if (in_place) return slice_tile(shard, tile, out, vertices, out.row<T>(row), out.stride);
+            slice_tile(shard, tile, out, vertices, copy, out.n_channels);
+            deliver(copy, tile, out, add);
+        });
+    }
+}
+
+template <class T>
+void slice_one_channel(const Shard& shard, const T* vertices, const Signal& out, bool add) {
+    for (size_t row = shard.start; row < shard.stop; row += BLOCK) {
+        for_each_tile(shard, row, out, BLOCK, [&](const Tile& tile) {
+            with_channel<T>(out, tile, true, [&](const Channel<T>& channel) {
+                specialized<UNROLLED_FOR_CHANNEL>(
+                    shard.d, [&](auto d) { slice_channel(tile, d, vertices, channel, add); });
+            });
+        });
+    }
+}
+
+// Interpolate the shard's vertices, times ONE, and add or write that to its rows of `out`.
+inline void slice(const Shard& shard, const void* sums, const Signal& out, bool add) {
+    with_number(out.is_double, [&](auto number) {
+        const auto* vertices = static_cast<const decltype(number)*>(sums);
+        if (out.stride == 1) return slice_one_channel(shard, vertices, out, add);
+        slice_channels(shard, vertices, out, add);
     });
 }
 

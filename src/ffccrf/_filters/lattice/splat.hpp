@@ -1,94 +1,93 @@
-// From points to vertices, which hold doubles whatever the points' type: one vertex may sum
-// millions of values.
+// From points to vertices. With several channels, a vector holds some of one point's.
 #pragma once
 
-#include "tile.hpp"
+#include "channel.hpp"
+#include "crowding.hpp"
 
 namespace ffccrf {
 
-// When there are few vertices, each addition would wait for the last one to the same vertex.
-// Successive points then take turns among copies of the vertices.
-constexpr int N_COPIES = 4;
-constexpr size_t COPY_SIZE = 520;
-
-template <class Dimensions>
-void splat_channel(const Tile& source, Dimensions d, const Channel& channel, double* vertices,
-                   size_t copy_stride) {
-    // Adjacent pixels share vertices too, so the loop takes turns among distant parts of the block.
-    constexpr bool FEW =
-        std::is_same_v<Dimensions, Constant<1>> || std::is_same_v<Dimensions, Constant<2>>;
-    constexpr int N_PARTS = FEW ? 2 : 4, PART = BLOCK / N_PARTS;
-    vectorized([&source, &channel, d, vertices, copy_stride]() FFCCRF_LAMBDA {
-        constexpr Constant<N_PARTS> parts;
-        const Tile tile = source;
-        const Channel values = channel;
-        double* copies[N_COPIES];
-        for (int turn = 0; turn < N_COPIES; ++turn) copies[turn] = vertices + turn * copy_stride;
-        for (int start = 0; start < PART; start += 4) {
-            tile.lookahead.request<4 * N_PARTS>(N_PARTS * start, d);
-            Quad value[N_PARTS], above[N_PARTS];
-            for_each_index(parts, [&](int part) FFCCRF_LAMBDA {
-                value[part] = values.read(start + part * PART);
-                above[part] = make_quad(ONE, ONE, ONE, ONE);
-            });
-            for_each_index(plus_one(d), [&](int k) FFCCRF_LAMBDA {
-                const Fraction* fractions = tile.fractions + k * BLOCK + start;
-                const Corner* corners = fractions + d * BLOCK;
-                Quad terms[N_PARTS];
-                for_each_index(parts, [&](int part) FFCCRF_LAMBDA {
-                    const Quad below = k < d ? load_quad(fractions + part * PART) : Quad{};
-                    terms[part] = (above[part] - below) * value[part];
-                    above[part] = below;
+// `rows` must be readable for a whole vertex's width. What lies past a row's channels lands in the
+// vertices' padding, which never mixes with the rest.
+template <class Packed, class T, class Dimensions>
+void splat_packs(const Tile& tile, Dimensions d, const Signal& values, const T* rows, size_t stride,
+                 T* vertices, size_t any_width) {
+    vectorized([=, &values]() FFCCRF_LAMBDA {
+        const size_t width = known_width<Packed>(any_width);
+        const auto splat_point = [=](int i, const Corner* corners, const T* weights) FFCCRF_LAMBDA {
+            for (size_t first = 0; first < width; first += Packed::WIDTH) {
+                const Packed value = Packed::load(rows + i * stride + first);
+                for_each_index(plus_one(d), [&](int k) FFCCRF_LAMBDA {
+                    T* vertex = vertices + first + corners[k * BLOCK] * width;
+                    (Packed::load(vertex) + value * weights[k * STRIP]).store(vertex);
                 });
-                for_each_index(Constant<4 * N_PARTS>{}, [&](int turn) FFCCRF_LAMBDA {
-                    const int part = turn % N_PARTS, lane = turn / N_PARTS;
-                    double* copy = copies[(lane + 2 * part) % N_COPIES];
-                    copy[corners[part * PART + lane]] += lane_of(terms[part], lane);
-                });
-            });
-        }
+            }
+        };
+        for_each_point<T>(tile, d, values, splat_point);
     });
 }
 
-template <int Width, class Dimensions>
-void splat_pack(const Tile& tile, Dimensions d, const double* values, double* vertices,
-                size_t any_width) {
-    vectorized([=]() FFCCRF_LAMBDA {
-        const size_t width = Width < PACK ? Width : any_width;
-        for_each_point(tile, d, [=](int i, const Corner* corners, double* weights) FFCCRF_LAMBDA {
-            const auto value = Pack<Width>::load(values + i * Width);
-            for_each_index(plus_one(d), [&](int k) FFCCRF_LAMBDA {
-                double* vertex = vertices + corners[k * BLOCK] * width;
-                (Pack<Width>::load(vertex) + value * weights[k * STRIP]).store(vertex);
+template <class Packed, class T>
+void splat_channels(const Shard& shard, const Signal& values, Totals<Packed>& totals, T* vertices) {
+    const Layout layout = values.layout();
+    alignas(CACHE_LINE) T copy[TILE_BYTES / sizeof(T)];
+    for (size_t row = shard.start; row < shard.stop; row += BLOCK) {
+        // Reading past a row's end is safe only if another row follows.
+        const bool is_last = row + BLOCK >= shard.stop;
+        const int limit = is_last ? rows_per_tile(layout) : BLOCK;
+        for_each_tile(shard, row, values, limit, [&](const Tile& tile) {
+            if (is_last) std::fill_n(copy, tile.padded_count() * layout.width, T{0});
+            for (int i = 0; is_last && i < tile.count; ++i) {
+                std::copy_n(values.row<T>(tile.row + i), values.n_channels, copy + i * layout.width);
+            }
+            const T* rows = is_last ? copy : values.row<T>(tile.row);
+            const size_t stride = is_last ? layout.width : values.stride;
+            specialized<UNROLLED_FOR_PACK<Packed>>(shard.d, [&](auto d) {
+                splat_packs<Packed>(tile, d, values, rows, stride, vertices, layout.width);
             });
         });
-    });
+        totals.collect((row - shard.start) / BLOCK, vertices);
+    }
 }
 
-// Add the shard's rows of `values`, times ONE, to its vertices.
-inline void splat(const Shard& shard, const Signal& values, double* vertices) {
-    const size_t width = padded_width(values.n_channels);
-    const bool copied = width == 1 && shard.n_vertices < COPY_SIZE;
-    alignas(64) double staged[BLOCK * PACK], copies[N_COPIES * COPY_SIZE];
-    if (copied) std::fill_n(copies, N_COPIES * COPY_SIZE, 0.0);
-    for_each_tile(shard, values, [&](auto pack_width, const Tile& tile) {
-        constexpr int WIDTH = decltype(pack_width)::value;
-        const bool direct = values.stride == 1 && tile.count == BLOCK;
-        if (!direct) stage<WIDTH>(values, tile.row, tile.count, tile.first_channel, staged);
-        if constexpr (WIDTH == 1) {
-            const Channel channel = direct ? Channel(values, tile.row) : Channel(staged);
-            specialized<UNROLLED_FOR_CHANNEL>(shard.d, [&](auto d) {
-                splat_channel(tile, d, channel, copied ? copies : vertices, copied ? COPY_SIZE : 0);
+template <class T>
+void splat_one_channel(const Shard& shard, const Signal& values, Totals<Pack<1, T>>& totals,
+                       T* vertices) {
+    const bool copied = shard.n_vertices < COPY_SIZE;
+    alignas(CACHE_LINE) T copies[N_COPIES * COPY_SIZE];
+    if (copied) std::fill_n(copies, N_COPIES * COPY_SIZE, T{0});
+    T* target = copied ? copies : vertices;
+    for (size_t row = shard.start; row < shard.stop; row += BLOCK) {
+        for_each_tile(shard, row, values, BLOCK, [&](const Tile& tile) {
+            with_channel<T>(values, tile, false, [&](const Channel<T>& channel) {
+                specialized<UNROLLED_FOR_CHANNEL>(shard.d, [&](auto d) {
+                    splat_channel(tile, d, channel, target, copied ? COPY_SIZE : 0);
+                });
             });
-        } else {
-            specialized<UNROLLED_FOR_PACK>(shard.d, [&](auto d) {
-                splat_pack<WIDTH>(tile, d, staged, vertices + tile.first_channel, width);
-            });
-        }
-    });
+        });
+        totals.collect((row - shard.start) / BLOCK, target, copied ? N_COPIES : 1, COPY_SIZE);
+    }
     for (int turn = 0; copied && turn < N_COPIES; ++turn) {
         for (size_t v = 1; v <= shard.n_vertices; ++v) vertices[v] += copies[turn * COPY_SIZE + v];
     }
+}
+
+// Set the shard's vertices to the sums of its rows of `values`, times ONE. Floats need the shard's
+// `handovers`, with `scratch` for their totals; doubles need none.
+inline void splat(const Shard& shard, const Signal& values, const Handovers& handovers,
+                  double* scratch, void* sums) {
+    const Layout layout = values.layout();
+    std::memset(sums, 0, (shard.n_vertices + 1) * layout.bytes());
+    with_pack(layout, [&](auto pack) {
+        using Packed = decltype(pack);
+        auto* vertices = static_cast<typename Packed::Number*>(sums);
+        Totals<Packed> totals(handovers, scratch, layout.width);
+        if constexpr (Packed::WIDTH == 1) {
+            splat_one_channel(shard, values, totals, vertices);
+        } else {
+            splat_channels(shard, values, totals, vertices);
+        }
+        totals.restore(vertices);
+    });
 }
 
 }  // namespace ffccrf

@@ -1,69 +1,96 @@
 // What the splat and the slice share: walking over a shard's blocks and their weights.
-//
-// With one channel, a vector holds adjacent points. With more, it holds a point's channels.
 #pragma once
 
-#include "ffccrf/_support/pack.hpp"
 #include "shard.hpp"
 #include "signal.hpp"
+
+#if defined(__GNUC__) && defined(__SSE2__)
+#include <emmintrin.h>
+#endif
 
 namespace ffccrf {
 
 // Weights are unpacked for only this many points at a time, to overlap with the random accesses.
 constexpr int STRIP = 8;
-constexpr int MAX_TERMS = (MAX_DIMENSIONS + 1) * STRIP;
 
 // Loops over the corners are unrolled up to these dimensions; more would slow the compilation.
-constexpr int UNROLLED_FOR_CHANNEL = 8, UNROLLED_FOR_PACK = 6;
+constexpr int UNROLLED_FOR_CHANNEL = 8;
+template <class Packed>
+constexpr int UNROLLED_FOR_PACK = sizeof(Packed) < CACHE_LINE ? 6 : 0;
 
-// A block of rows, and one pack of their channels.
+// Room for a copy of a tile's values. It is at least a strip of the widest vertices.
+constexpr size_t TILE_BYTES = STRIP * MAX_CHANNELS * sizeof(double);
+
+// Rows of one block. Loops run over whole strips: rows past `count` sit on vertex 0.
 struct Tile {
     const Fraction* fractions;
     size_t row;
     int count;
-    size_t first_channel;
     Lookahead lookahead;
+
+    FFCCRF_INLINE int padded_count() const { return (count + STRIP - 1) / STRIP * STRIP; }
 };
 
-// Call visit(pack_width, tile) for each tile of the shard's rows.
+// Call visit(tile) for the rows of the block at `row`, at most `limit` at a time.
 template <class Visit>
-FFCCRF_INLINE void for_each_tile(const Shard& shard, const Signal& signal, Visit visit) {
-    with_pack_width(padded_width(signal.n_channels), [&](auto pack_width) {
-        for (size_t row = shard.start; row < shard.stop; row += BLOCK) {
-            const Fraction* fractions = shard.fractions(row);
-            const int count = block_size(row, shard.stop);
-            for (size_t first = 0; first < signal.n_channels; first += pack_width) {
-                visit(pack_width,
-                      Tile{fractions, row, count, first, {fractions, signal, row, first}});
-            }
-        }
-    });
+FFCCRF_INLINE void for_each_tile(const Shard& shard, size_t row, const Signal& signal, int limit,
+                                 Visit visit) {
+    const int count = block_size(row, shard.stop);
+    const Fraction* block = shard.fractions(row);
+    for (int first = 0; first < count; first += limit) {
+        const Lookahead lookahead(block + first * (2 * shard.d + 1), signal, row + first);
+        visit(Tile{block + first, row + first, std::min(limit, count - first), lookahead});
+    }
+}
+
+// Return how many rows, in whole strips, fit in TILE_BYTES.
+inline int rows_per_tile(const Layout& layout) {
+    return static_cast<int>(std::min<size_t>(BLOCK, TILE_BYTES / layout.bytes() / STRIP * STRIP));
+}
+
+template <class T>
+FFCCRF_INLINE Pack<4, T> load_fractions(const Fraction* source) {
+#if defined(__GNUC__) && defined(__SSE2__)
+    // GCC would widen the lanes one by one.
+    const __m128i packed = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(source));
+    const auto lanes =
+        (Lanes<std::int32_t, 16>::Vector)_mm_unpacklo_epi16(packed, _mm_setzero_si128());
+    return pack_of<T>(lanes[0], lanes[1], lanes[2], lanes[3]);
+#else
+    return pack_of<T>(source[0], source[1], source[2], source[3]);
+#endif
 }
 
 // Call visit(k, weights) with the weights, times ONE, of four adjacent points on each corner k.
-template <class Dimensions, class Visit>
+template <class T, class Dimensions, class Visit>
 FFCCRF_INLINE void for_each_weight(const Fraction* fractions, Dimensions d, Visit visit) {
-    Quad above = make_quad(ONE, ONE, ONE, ONE);
+    auto above = pack_of<T>(ONE, ONE, ONE, ONE);
     for_each_index(d, [&](int k) FFCCRF_LAMBDA {
-        const Quad below = load_quad(fractions + k * BLOCK);
+        const auto below = load_fractions<T>(fractions + k * BLOCK);
         visit(k, above - below);
         above = below;
     });
     visit(d, above);
 }
 
-// Call visit(i, corners, weights) for each point, with strides of BLOCK and STRIP.
-template <class Dimensions, class Visit>
-FFCCRF_INLINE void for_each_point(const Tile& tile, Dimensions d, Visit visit) {
-    alignas(64) double weights[MAX_TERMS];
+// Call visit(i, corners, weights) for each point, with strides of BLOCK and STRIP. The weights
+// include ONE and the factor that the signal has for the point's row.
+template <class T, class Dimensions, class Visit>
+FFCCRF_INLINE void for_each_point(const Tile& tile, Dimensions d, const Signal& signal,
+                                  Visit visit) {
+    using Four = Pack<4, T>;
+    alignas(CACHE_LINE) T factors[BLOCK], weights[(MAX_DIMENSIONS + 1) * STRIP];
+    signal.row_factors(tile.row, tile.count, tile.padded_count(), factors);
     for (int start = 0; start < tile.count; start += STRIP) {
+        tile.lookahead.request_packs<STRIP>(start, d);
         for (int i = 0; i < STRIP; i += 4) {
-            for_each_weight(tile.fractions + start + i, d,
-                            [&](int k, const Quad& quad)
-                                FFCCRF_LAMBDA { quad.store(weights + k * STRIP + i); });
+            const Four factor = Four::load(factors + start + i);
+            for_each_weight<T>(tile.fractions + start + i, d,
+                               [&](int k, const Four& weight) FFCCRF_LAMBDA {
+                                   (weight * factor).store(weights + k * STRIP + i);
+                               });
         }
         for (int i = 0; i < STRIP; ++i) {
-            tile.lookahead.request<1>(start + i, d);
             visit(start + i, tile.fractions + d * BLOCK + start + i, weights + i);
         }
     }
