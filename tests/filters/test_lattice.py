@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from naive_lattice import NaiveLattice, cloud_of, dense, simplices
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 
 from ffccrf import PermutohedralLattice
 from ffccrf._filters.exact import ExactFilter
@@ -235,3 +236,10 @@ def test_masked_entries_are_refused(use):
     use(kernel, np.ma.masked_less(table, 0))
     with pytest.raises(ValueError, match="masked entries"):
         use(kernel, np.ma.masked_less(table, 1))
+
+
+@pytest.mark.parametrize("make", [lattice_filter.LatticeFilter, ExactFilter])
+def test_a_sparse_basis_spreads_as_a_dense_one(rng, make):
+    matrix = make(cloud_of(rng.normal(size=(200, 3))))
+    basis = rng.random((200, 6)) * (rng.random((200, 6)) < 0.05)
+    assert_allclose(matrix.spread(csr_array(basis)).toarray(), matrix @ basis, atol=1e-13)

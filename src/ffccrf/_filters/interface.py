@@ -1,13 +1,13 @@
 """What the rest of the package may ask of a filter, and of the back end that makes it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from ffccrf._support.softmax import softmax_into
 from ffccrf._support.types import Floats, Indices, Selection
@@ -108,14 +108,22 @@ class Filter(ABC):
             softmax_into(out, out)
 
     def project(self, basis: csr_array) -> csr_array:
-        """Return ``basis.T @ K @ basis`` for a sparse (n, m) basis."""
+        """Return ``basis.T @ K @ basis`` for a sparse (n, m) basis.
+
+        It serves preconditioners, so it may be approximate as long as its row sums are exact.
+        """
+        return hstack([csr_array(basis.T @ block) for block in self._products(basis)], "csr")
+
+    def spread(self, basis: csr_array) -> csr_array:
+        """Return ``K @ basis`` for a sparse (n, m) basis."""
+        return hstack([csr_array(block) for block in self._products(basis)], "csr")
+
+    def _products(self, basis: csr_array) -> Iterator[Floats]:
+        """Yield ``K @ basis`` in at least one block of columns."""
         by_column = basis.tocsc()
-        projected = np.zeros((basis.shape[1], basis.shape[1]))
         width = max(1, _PROJECTED_NUMBERS // max(1, self.n_points))
-        for start in range(0, basis.shape[1], width):
-            block = slice(start, start + width)
-            projected[:, block] = basis.T @ (self @ by_column[:, block].toarray().astype(float))
-        return csr_array(projected)
+        for start in range(0, max(1, basis.shape[1]), width):
+            yield self @ by_column[:, start : start + width].toarray().astype(float)
 
 
 class Backend(ABC):

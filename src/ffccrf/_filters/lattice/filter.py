@@ -77,12 +77,21 @@ class LatticeFilter(Filter):
         return csr_array((weights.ravel(), columns, starts), (len(corners), self.n_vertices))
 
     def project(self, basis: csr_array) -> csr_array:
-        splatted = blurred = self.interpolation().T.tocsr() @ basis
-        for successors in self._plan.successors()[1:].T:
+        splatted = self.interpolation().T.tocsr() @ basis
+        # The blur in the opposite order is this one's transpose.
+        one_order = splatted.T.tocsr() @ self._blurred(splatted, 1)
+        return csr_array((one_order + one_order.T) * (self._plan.gain / 2))
+
+    def spread(self, basis: csr_array) -> csr_array:
+        weights = self.interpolation()
+        splatted = weights.T.tocsr() @ basis
+        both_orders = self._blurred(splatted, 1) + self._blurred(splatted, -1)
+        return csr_array(weights @ (both_orders * (self._plan.gain / 2)))
+
+    def _blurred(self, values: csr_array, direction: int) -> csr_array:
+        for successors in self._plan.successors()[1:].T[::direction]:
             linked = np.flatnonzero(successors)
             halves = np.full(len(linked), 0.5)
             shift = csr_array((halves, (linked, successors[linked] - 1)), (self.n_vertices,) * 2)
-            blurred = blurred + (shift + shift.T) @ blurred
-        # The blur in the opposite order is this one's transpose.
-        one_order = splatted.T.tocsr() @ blurred
-        return csr_array((one_order + one_order.T) * (self._plan.gain / 2))
+            values = values + (shift + shift.T) @ values
+        return values
