@@ -53,20 +53,21 @@ def mean_field(
     for _ in range(n_steps if terms else 0):
         logits = unary
         for term in terms[:-1]:
-            _add_messages(term, beliefs, logits, partial_sums, normalize=False)
+            add_messages(term, beliefs, logits, partial_sums, normalize=False)
             logits = partial_sums
-        _add_messages(terms[-1], beliefs, logits, out, normalize=True)
+        add_messages(terms[-1], beliefs, logits, out, normalize=True)
         beliefs = out
     return out if beliefs is out else beliefs.copy()
 
 
-def _add_messages(
+def add_messages(
     term: PairwiseTerm,
     beliefs: NDArray[Any],
     logits: NDArray[Any],
     out: NDArray[Any],
     normalize: bool,
 ) -> None:
+    """Write `logits` plus the term's part to `out`, as `Filter.add_messages` does."""
     edges = term.edges
     self_weights = None if term.keep_self else edges.own(edges.self_weights)
     messages = Messages(term.weight, edges.scale, self_weights, term.compatibility)
