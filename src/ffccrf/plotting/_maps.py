@@ -168,7 +168,7 @@ class MapDisplay:
                 "coordinates of shape (n_rows, 2) or a geometry for each row."
             )
         if ax is None:
-            ax = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")[1]
+            ax = plt.subplots(1, 2, figsize=(10, 4), layout="compressed")[1]
         if np.shape(np.asarray(ax, dtype=object)) != (2,):
             raise ValueError("A map needs two axes, for the prediction and its deviation.")
         titles, first = ("Prediction", "Standard deviation"), {"cmap": "viridis", **kwargs}

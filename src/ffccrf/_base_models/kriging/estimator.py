@@ -184,7 +184,9 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
             self.trend_ = clone(self.trend)
             self.trend_.fit(table.native(), y)
             y = residuals
-        labels = KrigingLabels.of(points, y, groups, None if errors is None else errors**2)
+        labels = KrigingLabels.of(
+            points, y, groups, None if errors is None else np.minimum(errors, 1e100) ** 2
+        )
         if covariance is None:
             covariance = learn_covariance(labels, n_space_axes(positions), seed=seed).covariance
         self.nugget_, self.sill_ = covariance.nugget, covariance.sill

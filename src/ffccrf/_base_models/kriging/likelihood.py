@@ -44,8 +44,8 @@ def learn_covariance(
     labels = _shuffled(labels[labels.usable], seed)
     if len(labels) < 2 or np.ptp(labels.values) < 1e-140:
         return Learned(_pure_noise(labels, n_space, known), 0.0)
-    variance = float(labels.values.var())
-    values = (labels.values - labels.values.mean()) / np.sqrt(variance)
+    mean, variance = _moments(labels)
+    values = (labels.values - mean) / np.sqrt(variance)
     standard = replace(labels, values=values, noise=labels.noise / variance)
     space = Parametrization(labels[:50_000], n_space)
     if space.station_steps is not None:
@@ -148,6 +148,16 @@ def _maximize(
         options={"ftol": least_gain / offset, "maxiter": MOST_STEPS, "maxcor": 20},
     )
     return result.x * space.widths
+
+
+def _moments(labels: KrigingLabels) -> tuple[float, float]:
+    """Return the values' mean and variance, which labels with wild errors must not decide."""
+    mean, variance = labels.values.mean(), labels.values.var()
+    for _ in range(3 if labels.noise.any() else 0):
+        weights = variance / (variance + labels.noise) + 1e-30
+        mean = np.average(labels.values, weights=weights)
+        variance = np.average((labels.values - mean) ** 2, weights=weights)
+    return float(mean), float(variance)
 
 
 def _shuffled(labels: KrigingLabels, seed: int) -> KrigingLabels:

@@ -15,6 +15,7 @@ GROUP_GAP = 1e30
 ROWS_PER_THREAD = 1000
 # Rows handled at once: their neighbours and weights take a few megabytes.
 BATCH = 8192
+SORTED_AT_ONCE = 2**20
 # A sequence is searched in blocks, each this much longer than all before it.
 GROWTH = 1.5
 
@@ -88,6 +89,14 @@ def earlier_neighbors(
 
 def batches(n_rows: int, size: int = BATCH) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_rows, size))
+
+
+def nearby_batches(points: Floats) -> Iterator[Indices]:
+    """Yield rows in an order in which each finds the last one's labels still in the cache."""
+    for part in batches(len(points), SORTED_AT_ONCE):
+        tree = KDTree(points[part], leafsize=64, compact_nodes=False, balanced_tree=False)
+        order = part.start + tree.indices
+        yield from (order[batch] for batch in batches(len(order)))
 
 
 def distinct_places(points: Floats, groups: Indices) -> tuple[Indices, Indices]:

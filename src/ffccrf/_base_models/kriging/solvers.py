@@ -13,7 +13,12 @@ from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 from ffccrf._base_models.kriging import _native
 from ffccrf._base_models.kriging.covariance import KrigingCovariance
 from ffccrf._base_models.kriging.labels import KrigingLabels
-from ffccrf._base_models.kriging.neighbors import NeighborSearch, batches, distinct_places
+from ffccrf._base_models.kriging.neighbors import (
+    NeighborSearch,
+    batches,
+    distinct_places,
+    nearby_batches,
+)
 from ffccrf._base_models.kriging.spread import SpreadSearch
 from ffccrf._support.types import Floats, Indices
 
@@ -107,7 +112,7 @@ class LocalSolver:
 
     def predict(self, points: Floats, groups: Indices, with_variance: bool) -> Kriged:
         result = np.empty((3, len(points)))
-        for rows in batches(len(points)):
+        for rows in nearby_batches(points):
             neighbors = self.search.nearest(points[rows], groups[rows], self.n_neighbors)
             result[:, rows] = self._krige(self.labels, points[rows], neighbors)
         return Kriged(*result)
@@ -118,13 +123,13 @@ class LocalSolver:
         shared, others = self.merged.others()
         labels, stand_ins = self.labels + others, np.full(len(visits), -1)
         stand_ins[shared] = len(self.labels) + np.arange(len(shared))
-        result, order = np.empty((3, len(wanted))), np.argsort(places[wanted])
-        for batch in batches(len(wanted)):
-            rows = wanted[order[batch]]
+        result = np.empty((3, len(wanted)))
+        for batch in nearby_batches(visits.points[wanted]):
+            rows = wanted[batch]
             points = visits.points[rows]
             neighbors = self.search.nearest(points, visits.groups[rows], self.n_neighbors + 1)
             neighbors = np.where(neighbors == places[rows, None], stand_ins[rows, None], neighbors)
-            result[:, order[batch]] = self._krige(labels, points, neighbors)
+            result[:, batch] = self._krige(labels, points, neighbors)
         return Kriged(*result)
 
     def _krige(self, labels: KrigingLabels, points: Floats, neighbors: Indices) -> Kriged:
