@@ -1,6 +1,7 @@
 """Sphinx settings. Nothing here needs the network."""
 
 from importlib.metadata import version as installed_version
+from importlib.util import find_spec
 
 project = "ffccrf"
 author = copyright = "The ffccrf developers"
@@ -21,6 +22,8 @@ nb_execution_timeout = 300
 nb_output_stderr = "warn"
 
 default_role = "literal"
+# The manual builds without the extra.
+autodoc_mock_imports = [] if find_spec("torch") else ["torch"]
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 numpydoc_show_class_members = False

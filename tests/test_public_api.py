@@ -44,5 +44,7 @@ def test_names_and_signatures_are_as_released():
     today = {path: rest for path, *rest in map(parameters_of, public_api())}
     for line in Path(__file__).with_name("public_api.txt").read_text().splitlines():
         path, positional, keywords = parameters_of(line)
-        assert today[path][0] == positional
+        # A required argument may become optional.
+        pattern = ", ".join(f"{re.escape(name)}(=None)?" for name in positional.split(", "))
+        assert re.fullmatch(pattern, today[path][0])
         assert today[path][1] >= keywords
