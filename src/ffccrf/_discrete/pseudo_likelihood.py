@@ -81,10 +81,11 @@ class ClassConditionals:
 
 def log_score(logits: Floats, labels: Indices) -> tuple[float, Floats]:
     """Return the labels' summed log-probability under (n, K) logits, and its gradient in those."""
-    chosen = np.arange(len(labels)), labels
-    shifted = logits - logits.max(axis=1, keepdims=True)
+    chosen = labels, np.arange(len(labels))
+    shifted = np.array(logits.T, order="C")
+    shifted -= shifted.max(axis=0)
     gradient = np.exp(shifted)
-    sums = gradient.sum(axis=1, keepdims=True)
+    sums = gradient.sum(axis=0)
     gradient /= -sums
     gradient[chosen] += 1
-    return float(shifted[chosen].sum() - np.log(sums).sum()), gradient
+    return float(shifted[chosen].sum() - np.log(sums).sum()), gradient.T

@@ -7,6 +7,7 @@ graph and any symmetric tables.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
@@ -36,8 +37,12 @@ class GibbsSampler:
 
     def independent(self, logits: Floats) -> Indices:
         """Draw each row from its own logits."""
-        sums = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
-        return np.argmax(sums > self._rng.random((len(sums), 1)) * sums[:, -1:], axis=1)
+        sums = np.array(logits.T, order="C")
+        sums -= sums.max(axis=0)
+        np.exp(sums, out=sums)
+        for previous, current in pairwise(sums):
+            current += previous
+        return np.sum(sums[:-1] <= self._rng.random(len(logits)) * sums[-1], axis=0)
 
     def unary(self, weights: ClassWeights, given: Indices | None = None) -> Floats:
         return clamped(self._field.evidence.logits(weights), given)

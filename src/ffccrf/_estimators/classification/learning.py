@@ -25,8 +25,7 @@ from ffccrf._estimators.classification.bases import ClassBases
 from ffccrf._estimators.classification.held_out import HeldOutRows, hold_out
 from ffccrf._estimators.classification.settings import ClassificationOptions
 from ffccrf._estimators.kernel_set import KernelSet
-from ffccrf._estimators.parameters import runner_of
-from ffccrf._estimators.regression.settings import initial_weights
+from ffccrf._estimators.parameters import initial_weights, runner_of
 from ffccrf._support.types import Floats
 
 # What new rows may send each other beside the labels, as shares of the field's β. The labels
