@@ -157,6 +157,19 @@ def hill(side, radius):
     return np.c_[points, 0 * distance], -((distance / radius) ** 2), distance < radius
 
 
+@pytest.mark.parametrize("backend", ["lattice", "exact"])
+def test_labels_out_of_reach_are_left_out_of_the_steps_but_not_of_the_result(backend):
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arange(200.0), rng.uniform(0, 1, 200), np.zeros(200)]
+    X[[3, 101, 150], 1] = np.nan
+    y, gap = np.sin(X[:, 0] / 5), np.abs(X[:, 0] - 100) < 3
+    model = pixels_model(2, 1.5, backend=backend, solver_tol=1e-11, alpha_init=0.01)
+    model.set_params(near__normalize=False).fit(X[~gap], y[~gap])
+    mean = model.predict(X[gap])
+    together = model.set_params(neighbors="batch").predict(X, y_known=np.where(gap, np.nan, y))
+    assert_allclose(mean, together[gap], atol=1e-7)
+
+
 def test_slopes_are_carried_into_a_gap():
     X, y, gap = hill(40, 10)
     first, second = (pixels_model(n, 1.0).fit(X[~gap], y[~gap]).predict(X[gap]) for n in (1, 2))

@@ -1,6 +1,6 @@
 """The field's covariance ``(2A)⁻¹``: draws from it, and its diagonal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +11,7 @@ from ffccrf._linalg.chebyshev import apply_series, power_series
 from ffccrf._linalg.conjugate_gradients import eigenvalue_range
 from ffccrf._linalg.dense_blocks import DenseBlocks
 from ffccrf._linalg.operator import per_row
+from ffccrf._linalg.two_level import Coarse
 from ffccrf._support.types import Floats
 
 _MAX_EXACT_ROWS = 3_000
@@ -96,31 +97,55 @@ class _Polynomial:
         self._series = power_series(-0.5, low, high, _POLYNOMIAL_ERROR) / np.sqrt(2)
 
     def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
-        return np.hstack(list(self._batches(n_draws, rng)))
+        return np.hstack([self._batch(width, rng) for width in self._widths(n_draws)])
 
     def diagonal(self, tol: float, rng: np.random.Generator) -> Floats:
         # Rao-Blackwellised: a row's variance given the others is exact, and only the variance of
         # its conditional mean is sampled.
-        diagonal = self._field.diagonal
-        conditional, squares, count = 0.5 / diagonal, np.zeros(len(diagonal)), 0
-        for draws in self._batches(int(np.ceil(0.5 / tol**2)), rng):
-            draws -= self._field.product(draws) / diagonal[:, None]
+        field, coarse = self._field, self._coarse
+        conditional = 0.5 / field.diagonal
+        if coarse is None or not self._projects_exactly(coarse, rng):
+            return self._with_sampled(conditional, lambda width: self._batch(width, rng), tol)
+
+        # A draw's part within the coarse basis is independent of the rest. It holds most of the
+        # variance in a gap and needs no series, so it can be drawn many times more.
+        def smooth(width: int) -> Floats:
+            return coarse.draw(width, rng) / np.sqrt(2)
+
+        def rest(width: int) -> Floats:
+            draws = self._batch(width, rng)
+            return draws - coarse(field.product(draws))
+
+        return self._with_sampled(
+            self._with_sampled(conditional, smooth, tol / 2), rest, 0.85 * tol
+        )
+
+    def _with_sampled(self, known: Floats, draw: Callable[[int], Floats], tol: float) -> Floats:
+        """Add the variance of the draws' conditional means to the `known` part."""
+        squares, count = np.zeros(len(known)), 0
+        for width in self._widths(int(np.ceil(0.5 / tol**2))):
+            draws = draw(width)
+            draws -= self._field.product(draws) / self._field.diagonal[:, None]
             squares += np.einsum("ij,ij->i", draws, draws)
-            count += draws.shape[1]
-            variance = conditional + squares / count
+            count += width
             # Judged on the worse rows, or a few wide gaps would hide among many easy rows; and
             # with caution, as the first few draws may all be small by chance.
-            excess = np.quantile(squares / conditional, 0.9) / count * (1 + 8 / count)
+            excess = np.quantile(squares / known, 0.9) / count * (1 + 8 / count)
             sampled_share = excess / (1 + excess)
             if count >= _MIN_DRAWS and sampled_share / np.sqrt(2 * count) <= tol:
                 break
-        return variance
+        return known + squares / count
 
-    def _batches(self, n_draws: int, rng: np.random.Generator) -> Iterator[Floats]:
-        n_rows = self._field.graph.n_rows
-        width = int(np.clip(_BATCH_NUMBERS // n_rows, 1, _MAX_BATCH))
-        for start in range(0, n_draws, width):
-            yield self._batch(min(width, n_draws - start), rng)
+    def _projects_exactly(self, coarse: Coarse, rng: np.random.Generator) -> bool:
+        """Whether the coarse level holds ``PᵀA P`` itself. A filter may give it only roughly."""
+        probe = coarse.draw(1, rng)
+        image = self._field.product(probe)
+        error = coarse(image) - probe
+        return bool(np.vdot(error, self._field.product(error)) <= 1e-4 * np.vdot(probe, image))
+
+    def _widths(self, n_draws: int) -> list[int]:
+        width = int(np.clip(_BATCH_NUMBERS // self._field.graph.n_rows, 1, _MAX_BATCH))
+        return [min(width, n_draws - start) for start in range(0, n_draws, width)]
 
     def _batch(self, width: int, rng: np.random.Generator) -> Floats:
         field = self._field

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
 
-from ffccrf._graph.edges import Edges, weighed
+from ffccrf._graph.edges import Edges, complete_rows, weighed
 from ffccrf._graph.rows import Geometry, LabelledPoints, concatenated
 from ffccrf._linalg.operator import per_row
 from ffccrf._support.types import Floats
@@ -68,30 +68,6 @@ class Curvature:
     matrix: SquaredLaplacian
     factors: Floats
 
-    @classmethod
-    def of(
-        cls, geometry: Geometry, counts: Floats | None, labelled: LabelledPoints | None
-    ) -> "Curvature | None":
-        """Return the coupling of the geometry's rows, which `labelled` rows may follow."""
-        points, n_rows = geometry.points, len(geometry.points)
-        raw = Edges.build(
-            points if labelled is None else concatenated(points, labelled.points), geometry.backend
-        )
-        if raw is None:
-            return None
-        if labelled is not None:
-            counts = np.append(np.ones(n_rows), labelled.counts)
-            if geometry.normalize:
-                counts[n_rows:] *= _crowding(raw, n_rows, labelled.counts)
-        edges, ones = weighed(raw, geometry.normalize, counts=counts), np.ones(raw.n_rows)
-        matrix = SquaredLaplacian(edges, edges.product(ones), ones if counts is None else counts)
-        return cls(matrix, ones[:n_rows])
-
-    def rhs(self, targets: Floats) -> Floats:
-        """Return what the labelled rows, at these values, add to b."""
-        n_rows = len(self.factors)
-        return -self.matrix.product(np.append(np.zeros(n_rows), targets))[:n_rows]
-
     @property
     def stiffness(self) -> Floats:
         return self.matrix.majorant[: len(self.factors)]
@@ -130,6 +106,53 @@ class Curvature:
         padded = np.zeros((len(self.matrix.sums), *values.shape[1:]))
         np.multiply(values, per_row(self.factors, values), out=padded[: len(values)])
         return padded
+
+
+class CurvatureGraph:
+    """A geometry's rows, in one graph with any labelled ones."""
+
+    def __init__(self, raw: Edges, n_new: int, normalize: bool, counts: Floats | None) -> None:
+        self._whole = weighed(raw, normalize, counts=counts)
+        self._counts = np.ones(raw.n_rows) if counts is None else counts
+        # Labels out of the new rows' reach only add constants to the curvatures of those within
+        # it, so a solver's steps can do without them.
+        self._is_near = np.arange(raw.n_rows) < n_new
+        edges = self._whole
+        if n_new < raw.n_rows:
+            self._is_near |= raw.product(self._is_near.astype(np.float64)) > 0
+            self._is_near |= raw.outermost()
+            edges = edges.take(self._is_near)
+        sums, counts = edges.product(np.ones(edges.n_rows)), self._counts[self._is_near]
+        self.coupling = Curvature(SquaredLaplacian(edges, sums, counts), np.ones(n_new))
+
+    @classmethod
+    def of(
+        cls, geometry: Geometry, counts: Floats | None, labelled: LabelledPoints | None
+    ) -> "CurvatureGraph | None":
+        """Return None if no new row has all its coordinates."""
+        points, n_new = geometry.points, len(geometry.points)
+        if not complete_rows(points).any():
+            return None
+        if labelled is not None:
+            points = concatenated(points, labelled.points)
+        raw = Edges.build(points, geometry.backend)
+        assert raw is not None
+        if labelled is not None:
+            counts = np.append(np.ones(n_new), labelled.counts)
+            if geometry.normalize:
+                counts[n_new:] *= _crowding(raw, n_new, labelled.counts)
+        return cls(raw, n_new, geometry.normalize, counts)
+
+    def rhs(self, targets: Floats) -> Floats:
+        """Return what the labelled rows, at these values, add to b."""
+        matrix, n_new, near = self.coupling.matrix, len(self.coupling.factors), self._is_near
+        is_label, values = np.arange(len(near)) >= n_new, np.append(np.zeros(n_new), targets)
+        sums, totals = self._whole.product(np.column_stack([is_label, values])).T
+        # Edges between labels come from the whole graph, and those of new rows from the near one.
+        to_new, from_labels = matrix.edges.product(np.column_stack([~is_label, values])[near]).T
+        curvatures = (sums[near] + to_new) * values[near] - totals[near]
+        curvatures[:n_new] = -from_labels[:n_new]
+        return -matrix.laplacian(curvatures / matrix.counts)[:n_new]
 
 
 def _crowding(raw: Edges, n_new: int, counts: Floats) -> Floats:

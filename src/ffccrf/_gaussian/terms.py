@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.sparse import csr_array
 
-from ffccrf._gaussian.curvature import Curvature
+from ffccrf._gaussian.curvature import CurvatureGraph
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._graph.edges import Edges, edges_among
 from ffccrf._graph.rows import Geometry, LabelledPoints, LabelSums, Rows
@@ -116,7 +116,7 @@ def kernel_terms(
     """Return each kernel's term: edges among the rows, if `linked`, and edges to the labels."""
     # Kernels on outputs and on residuals share these.
     laplacians: dict[int, Term] = {}
-    curvatures: dict[int, Curvature | None] = {}
+    curvatures: dict[int, CurvatureGraph | None] = {}
     terms = []
     for link in rows.links:
         place, geometry, sums = link.geometry, rows.geometries[link.geometry], link.to_labels
@@ -129,7 +129,7 @@ def kernel_terms(
         else:
             labelled = link.labelled and link.labelled.sharing_groups(rows.groups)
             if place not in curvatures:
-                curvatures[place] = Curvature.of(geometry, counts, labelled)
+                curvatures[place] = CurvatureGraph.of(geometry, counts, labelled)
             term = _curvature_term(curvatures[place], labelled, sums)
         if link.on_residuals:
             term = replace(term, rhs=term.rhs + term.product(blend))
@@ -145,12 +145,12 @@ def _with_labels(term: Term, sums: LabelSums | None) -> Term:
 
 
 def _curvature_term(
-    curvature: Curvature | None, labelled: LabelledPoints | None, sums: LabelSums | None
+    graph: CurvatureGraph | None, labelled: LabelledPoints | None, sums: LabelSums | None
 ) -> Term:
-    if curvature is None:
+    if graph is None:
         return Term(0.0)
-    term = Term(curvature.stiffness, coupling=curvature, is_dominant=False)
+    term = Term(graph.coupling.stiffness, coupling=graph.coupling, is_dominant=False)
     if labelled is None or sums is None:
         return term
     pull = np.minimum(2 * sums.pull, term.diagonal)
-    return replace(term, rhs=curvature.rhs(labelled.targets), pull=pull)
+    return replace(term, rhs=graph.rhs(labelled.targets), pull=pull)

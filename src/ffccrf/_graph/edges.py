@@ -50,6 +50,32 @@ class Edges:
         factors = self.own(factors)
         return replace(self, scale=factors if self.scale is None else factors * self.scale)
 
+    def take(self, kept: Mask) -> "Edges":
+        """Return the edges among some rows, of which at least one has coordinates."""
+        if kept.all():
+            return self
+        own = kept if self.rows is None else kept[self.rows]
+        points = self.points.take(own)
+        rows = None if self.rows is None else (np.cumsum(kept) - 1)[self.rows[own]]
+        scale = None if self.scale is None else self.scale[own]
+        return Edges(
+            self.backend.filter(points), self.backend, points, int(kept.sum()), rows, scale
+        )
+
+    def outermost(self) -> Mask:
+        """Return the rows that span each group's box, on which a filter centres its cells."""
+        groups = self.points.groups
+        groups = np.zeros(len(self.points), np.intp) if groups is None else groups
+        rows = np.arange(self.n_rows) if self.rows is None else self.rows
+        spans = np.zeros(self.n_rows, bool)
+        for column in self.points.columns:
+            for signed in (column, -column):
+                highest = np.full(groups.max() + 1, -np.inf, signed.dtype)
+                np.maximum.at(highest, groups, signed)
+                ties = np.flatnonzero(signed == highest[groups])
+                spans[rows[ties[np.unique(groups[ties], return_index=True)[1]]]] = True
+        return spans
+
     def own(self, values: Floats) -> Floats:
         return values if self.rows is None else values[self.rows]
 
