@@ -10,7 +10,7 @@ from scipy.sparse import random_array
 from sklearn.model_selection import KFold
 
 from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
-from ffccrf._gaussian.field import Field
+from ffccrf._gaussian.field import Field, Graph
 from ffccrf._gaussian.mean import Solver
 from ffccrf._gaussian.objectives import GroupBatch, Setting
 from ffccrf._linalg import conjugate_gradients
@@ -198,6 +198,18 @@ def test_the_coarse_level_cuts_the_steps_across_a_wide_gap(monkeypatch):
     two_level = solver.mean(field)
     assert_allclose(two_level.x, plain.x, atol=1e-2)
     assert two_level.n_steps < plain.n_steps / 3
+
+
+@pytest.mark.parametrize(("backend", "radius"), [("lattice", 26), ("grid", 26), ("lattice", 12)])
+def test_variances_in_a_wide_gap(backend, radius):
+    X, y, gap = hill(2 * radius + 6, radius)
+    model = pixels_model(2, 0.8, backend=backend, random_state=0).fit(X[~gap], y[~gap])
+    nodes = nodes_of(model, X[gap]).linked_to(model._fitted.labelled)
+    field, probed = Field(Graph.build(nodes), weights_of(model)), range(0, gap.sum(), 150)
+    units, solver = np.eye(gap.sum())[probed], Solver(max_iter=5000)
+    exact = [solver.solve(field, unit.copy(), 0 * unit).x @ unit / 2 for unit in units]
+    std = model.predict(X[gap], return_std=True)[1][probed]
+    assert rmse(std / np.sqrt(np.array(exact) * y[~gap].var()), 1) < 0.06
 
 
 @pytest.mark.parametrize("order", [0, 3, 2.0, "2"])

@@ -8,6 +8,7 @@ and ``P (PᵀA P)⁻¹ Pᵀ`` removes them at once.
 import numpy as np
 from scipy.sparse import csc_array, csr_array, diags_array
 
+from ffccrf._filters import PointCloud
 from ffccrf._gaussian.field import Field, Graph
 from ffccrf._gaussian.terms import Term
 from ffccrf._graph.edges import Edges
@@ -16,6 +17,8 @@ from ffccrf._linalg.two_level import Coarse
 # Below this, plain steps cost less than the set-up.
 MIN_COARSE_ROWS = 2_000
 _ROWS_PER_VERTEX = 8
+# Hats have kinks, which a second-order term makes dear unless the hats are small.
+_ROWS_PER_CURVED_VERTEX = 2.5
 # PᵀA P stays sparse for one kernel in few dimensions; otherwise it may be dense.
 _MAX_SPARSE_VERTICES, _MAX_DENSE_VERTICES = 50_000, 1_200
 # A second-order term forms K P, which a kernel much wider than the hats fills.
@@ -53,20 +56,25 @@ def _basis(field: Field) -> csr_array | None:
     strengths = [
         (w * np.sum(t.diagonal - t.pull), t.coupling.edges) for t, w in terms if t.coupling
     ]
-    kernels = [term for term in field.graph.terms if term.coupling]
     edges = max(strengths, key=lambda pair: pair[0])[1]
     # Rows that were conditioned on have a scale of 0, and need no hats.
     free = np.arange(len(edges.points)) if edges.scale is None else np.flatnonzero(edges.scale)
     if len(free) < MIN_COARSE_ROWS:
         return None
     points = edges.points.take(free)
-    sparse = len({term.geometry for term in kernels}) == 1 and len(points.columns) <= 3
-    limit = _MAX_SPARSE_VERTICES if sparse else _MAX_DENSE_VERTICES
-    limit = min(limit, len(free) // _ROWS_PER_VERTEX)
-    if not (sparse or all(term.is_dominant for term in kernels)):
-        limit = min(limit, _MAX_SPREAD_NUMBERS // field.graph.n_rows)
-    hats = edges.backend.coarse_basis(points, limit)
+    hats = edges.backend.coarse_basis(points, _max_hats(field.graph, points))
     return None if hats is None else _placed(hats, free, edges, field.graph.n_rows)
+
+
+def _max_hats(graph: Graph, points: PointCloud) -> int:
+    kernels, n_dimensions = [term for term in graph.terms if term.coupling], len(points.columns)
+    is_sparse = len({term.geometry for term in kernels}) == 1 and n_dimensions <= 3
+    usual = len(points) // _ROWS_PER_VERTEX
+    if all(term.is_dominant for term in kernels):
+        return min(usual, _MAX_SPARSE_VERTICES if is_sparse else _MAX_DENSE_VERTICES)
+    if is_sparse and n_dimensions <= 2:
+        return min(int(len(points) / _ROWS_PER_CURVED_VERTEX), _MAX_SPARSE_VERTICES)
+    return min(usual, _MAX_DENSE_VERTICES, _MAX_SPREAD_NUMBERS // graph.n_rows)
 
 
 def _placed(hats: csr_array, free: np.ndarray, edges: Edges, n_rows: int) -> csr_array:

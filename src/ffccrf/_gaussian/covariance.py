@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ffccrf._gaussian.coarse import coarse_level, has_coarse_space
+from ffccrf._gaussian.coarse import MIN_COARSE_ROWS, coarse_level, has_coarse_space
 from ffccrf._gaussian.field import ROUNDING_MARGIN, Field
 from ffccrf._linalg.chebyshev import apply_series, power_series
 from ffccrf._linalg.conjugate_gradients import eigenvalue_range
@@ -18,6 +18,8 @@ _MAX_EXACT_ROWS = 3_000
 # Draws go through the filter together, as many as fit this many numbers.
 _BATCH_NUMBERS, _MAX_BATCH = 2**22, 16
 _MIN_DRAWS = 4
+# Well below the number of draws, as dense algebra also has a matrix to invert.
+_PASSES_PER_TERM = 4
 # Modes softer than this, those of clusters that nothing informs, are drawn too narrow.
 _MIN_EIGENVALUE = 1e-5
 # Below this the series is long enough for a coarse level to pay.
@@ -38,7 +40,13 @@ def covariance_of(field: Field, rng: np.random.Generator, rough: bool = False) -
     if not field.couplings:
         return _Independent(field)
     blocks = field.graph.dense_blocks(_MAX_EXACT_ROWS)
-    return _Polynomial(field, rng, rough) if blocks is None else _Dense(field, blocks)
+    if blocks is not None:
+        return _Dense(field, blocks)
+    polynomial, n_rows = _Polynomial(field, rng, rough), field.graph.n_rows
+    # Too small for a coarse level, a stiff graph is read off in fewer passes than it is sampled.
+    if n_rows < min(MIN_COARSE_ROWS, _PASSES_PER_TERM * polynomial.n_terms):
+        return _Dense(field, DenseBlocks(n_rows, field.graph.groups))
+    return polynomial
 
 
 class _Independent:
@@ -95,6 +103,7 @@ class _Polynomial:
         high = 2.0 if self._coarse is None else max(3.0, 1.1 * most)
         low = max(0.8 * least, _MIN_EIGENVALUE)
         self._series = power_series(-0.5, low, high, _POLYNOMIAL_ERROR) / np.sqrt(2)
+        self.n_terms = len(self._series)
 
     def draw(self, n_draws: int, rng: np.random.Generator) -> Floats:
         return np.hstack([self._batch(width, rng) for width in self._widths(n_draws)])
@@ -116,9 +125,9 @@ class _Polynomial:
             draws = self._batch(width, rng)
             return draws - coarse(field.product(draws))
 
-        return self._with_sampled(
-            self._with_sampled(conditional, smooth, tol / 2), rest, 0.85 * tol
-        )
+        # The two errors add in squares.
+        known = self._with_sampled(conditional, smooth, 0.6 * tol)
+        return self._with_sampled(known, rest, 0.8 * tol)
 
     def _with_sampled(self, known: Floats, draw: Callable[[int], Floats], tol: float) -> Floats:
         """Add the variance of the draws' conditional means to the `known` part."""

@@ -15,6 +15,9 @@ from ffccrf._graph.rows import Geometry, LabelledPoints, concatenated
 from ffccrf._linalg.operator import per_row
 from ffccrf._support.types import Floats
 
+# A few new rows may have very many labels beside them, so channels go through in blocks.
+_PASS_NUMBERS = 2**22
+
 
 @dataclass(frozen=True, eq=False)
 class SquaredLaplacian:
@@ -81,6 +84,12 @@ class Curvature:
         return self.factors**2 * (self.stiffness - self.matrix.diagonal[: len(self.factors)]) / 2
 
     def add_product(self, values: Floats, out: Floats, factor: float) -> None:
+        width = max(1, _PASS_NUMBERS // len(self.matrix.sums))
+        if values.ndim == 2 and values.shape[1] > width:
+            for start in range(0, values.shape[1], width):
+                block = slice(start, start + width)
+                self.add_product(values[:, block], out[:, block], factor)
+            return
         padded, n_rows = self._padded(values), len(values)
         change = self.matrix.product(padded)[:n_rows]
         change -= per_row(self.stiffness, values) * padded[:n_rows]
