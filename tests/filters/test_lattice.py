@@ -124,6 +124,16 @@ def test_every_layout_of_channels_matches_the_twin(rng, n, d, n_channels):
     assert_allclose(splatted[1:], kernel._filter.interpolation().T @ values, atol=1e-12)
 
 
+def test_planes_of_channels_match_single_channels_over_several_shards(rng):
+    matrix = lattice_filter.LatticeFilter(cloud_of(rng.normal(size=(20_000, 8))))
+    values = rng.random((20_000, 19))
+    expected = np.column_stack([matrix @ column for column in values.T])
+    assert_allclose(matrix @ values, expected, rtol=1e-12)
+    assert_allclose(matrix @ values.astype(np.float32), expected, rtol=2e-6)
+    splatted = _passes.splat_values(matrix._plan, values)
+    assert_allclose(splatted[1:], matrix.interpolation().T @ values, rtol=1e-12)
+
+
 @pytest.mark.parametrize("size", [1e-28, 1, 1e33])
 @pytest.mark.parametrize("n_channels", [1, 3])
 def test_float32_keeps_its_range_over_several_shards(rng, n_channels, size):

@@ -5,6 +5,10 @@
 
 #include "ffccrf/_support/bit_cast.hpp"
 
+#if defined(__SSE2__)
+#include <xmmintrin.h>
+#endif
+
 // GCC would unroll a short loop first, and then fail to vectorise it.
 #if defined(__GNUC__) && !defined(__clang__)
 #define FFCCRF_KEEP_LOOP _Pragma("GCC unroll 2")
@@ -49,14 +53,44 @@ FFCCRF_INLINE T exp_of_negative(T x) {
     return bit_cast<T>(bit_cast<Bits>(result) & kept);
 }
 
+// Set target[column, row] to source[row, column], for arrays with these strides.
+template <class T, class Rows, class Columns>
+FFCCRF_INLINE void transpose(const T* source, Rows n_rows, Columns n_columns, size_t source_stride,
+                             T* target, size_t target_stride) {
+#if defined(__SSE2__)
+    if constexpr (std::is_same_v<T, float>) {
+        if (n_rows >= 4 && n_columns >= 4) {
+            // The last square of a row or column overlaps the one before it.
+            for (int top = 0; top < n_rows; top += 4) {
+                for (int left = 0; left < n_columns; left += 4) {
+                    const int i = std::min(top, n_rows - 4), j = std::min(left, n_columns - 4);
+                    __m128 lines[4];
+                    for (int k = 0; k < 4; ++k) {
+                        lines[k] = _mm_loadu_ps(source + (i + k) * source_stride + j);
+                    }
+                    _MM_TRANSPOSE4_PS(lines[0], lines[1], lines[2], lines[3]);
+                    for (int k = 0; k < 4; ++k) {
+                        _mm_storeu_ps(target + (j + k) * target_stride + i, lines[k]);
+                    }
+                }
+            }
+            return;
+        }
+    }
+#endif
+    for (int i = 0; i < n_rows; ++i) {
+        for (int j = 0; j < n_columns; ++j) {
+            target[j * target_stride + i] = source[i * source_stride + j];
+        }
+    }
+}
+
 template <class T, class Count>
 FFCCRF_INLINE void softmax_of_few(const T* logits, Count count, size_t n_classes,
                                   T* __restrict columns, T* out) {
     const size_t size = n_classes * SOFTMAX_ROWS;
     T highest[SOFTMAX_ROWS], sums[SOFTMAX_ROWS] = {};
-    for (size_t c = 0; c < n_classes; ++c) {
-        for (int i = 0; i < count; ++i) columns[c * SOFTMAX_ROWS + i] = logits[i * n_classes + c];
-    }
+    transpose(logits, count, static_cast<int>(n_classes), n_classes, columns, SOFTMAX_ROWS);
     std::copy_n(columns, SOFTMAX_ROWS, highest);
     for (size_t at = 0; at < size; at += SOFTMAX_ROWS) {
         FFCCRF_KEEP_LOOP
@@ -71,11 +105,10 @@ FFCCRF_INLINE void softmax_of_few(const T* logits, Count count, size_t n_classes
         }
     }
     for (int i = 0; i < SOFTMAX_ROWS; ++i) sums[i] = 1 / sums[i];
-    for (size_t c = 0; c < n_classes; ++c) {
-        T column[SOFTMAX_ROWS];
-        for (int i = 0; i < SOFTMAX_ROWS; ++i) column[i] = columns[c * SOFTMAX_ROWS + i] * sums[i];
-        for (int i = 0; i < count; ++i) out[i * n_classes + c] = column[i];
+    for (size_t at = 0; at < size; at += SOFTMAX_ROWS) {
+        for (int i = 0; i < SOFTMAX_ROWS; ++i) columns[at + i] *= sums[i];
     }
+    transpose(columns, static_cast<int>(n_classes), count, SOFTMAX_ROWS, out, n_classes);
 }
 
 // Write the softmax of C-ordered rows to `out`, which may be `logits`. `scratch` has room for

@@ -46,10 +46,18 @@ cdef extern from "messages.hpp" namespace "ffccrf" nogil:
     void slice_messages(const Shard&, const void* sums, const Signal& out, const Update&)
 
 cdef extern from "blur.hpp" namespace "ffccrf" nogil:
+    cdef cppclass Planes:
+        Layout layout
+        size_t n_planes
+        size_t n_rows
+        size_t plane_bytes()
+        void* plane(size_t index)
+
+    Planes planes_of(void* data, Layout, size_t n_rows, bint split)
     void blur(const Chains&, size_t piece, size_t n_pieces, void* sums, Layout)
     void add_vertices(const void* source, size_t start, size_t stop, void* target, Layout)
-    void add_to_lattice(const Vertex*, size_t start, size_t stop, void* own, void* lattice, Layout)
-    void copy_from_lattice(const Vertex*, size_t stop, void* lattice, void* own, Layout)
+    void add_to_lattice(const Vertex*, size_t start, size_t stop, void* own, const Planes&)
+    void copy_from_lattice(const Vertex*, size_t stop, const Planes&, void* own)
 
 cdef enum:
     # Channels go in batches small enough for the vertices to stay in a core's cache,
@@ -61,6 +69,8 @@ cdef enum:
     MAX_BATCH = 384
     # Fewer bytes of vertices than this are not worth waking a thread for.
     BYTES_PER_THREAD = 1 << 16
+    # The blur goes backwards in strides of this many bytes, and forwards within each.
+    STRIDE_BYTES = 1 << 19
 
 CLASS_LIMIT = MAX_CHANNELS
 
@@ -72,6 +82,7 @@ cdef class Pass:
     cdef Workspace space
     cdef int n_threads
     cdef bint is_double
+    cdef Planes sums
 
     def __cinit__(self, Plan plan, bint is_double, size_t vertex_bytes):
         self.plan = plan
@@ -94,11 +105,15 @@ cdef class Pass:
         splat(self.plan.shards[index], values, handovers, scratch, sums)
 
     cdef void splat(self, Signal& values) noexcept nogil:
-        """Leave the sums of the values on the vertices in `space.rising`."""
+        """Leave the sums of the values on the vertices in `self.sums`."""
         cdef int lane, piece, n_pieces, n_threads = self.n_threads
         cdef size_t index, size
         cdef Layout layout = values.layout()
         cdef void* local
+        # A lone shard works on the lattice's own vertices, and so needs them in one plane.
+        self.sums = planes_of(
+            self.space.rising, layout, self.plan.n_vertices + 1, self.plan.shards.size() > 1
+        )
         if self.plan.shards.size() == 1:
             self.splat_shard(0, values, 0, self.space.rising)
             return
@@ -124,41 +139,50 @@ cdef class Pass:
                     share(size, piece, n_pieces),
                     share(size, piece + 1, n_pieces),
                     local,
-                    self.space.rising,
-                    layout,
+                    self.sums,
                 )
 
-    cdef void blur(self, Layout layout) noexcept nogil:
-        """Blur `space.rising` along the axes in rising and in falling order, and add the two.
+    cdef void blur(self) noexcept nogil:
+        cdef size_t index
+        for index in range(self.sums.n_planes):
+            self.blur_plane(self.sums.plane(index))
+
+    cdef void blur_plane(self, void* plane) noexcept nogil:
+        """Blur along the axes in rising and in falling order, and add the two.
 
         Only their sum is symmetric.
         """
-        cdef size_t start, stop, size = self.plan.n_vertices + 1
-        cdef int stage, task, n_threads = self.threads_for(size * layout.bytes())
+        cdef size_t start, stop
+        cdef int stage, task, n_threads = self.threads_for(self.sums.plane_bytes())
         cdef int n_pieces = max(1, n_threads // 2)
-        memcpy(self.space.falling, self.space.rising, size * layout.bytes())
+        memcpy(self.space.falling, plane, self.sums.plane_bytes())
         if n_pieces == 1:
             for task in prange(2, num_threads=n_threads, schedule="static"):
                 for stage in range(self.plan.d + 1):
-                    self.blur_piece(layout, stage, task, 1)
+                    self.blur_piece(plane, stage, task, 1)
         else:
             for stage in range(self.plan.d + 1):
                 for task in prange(2 * n_pieces, num_threads=n_threads, schedule="static"):
-                    self.blur_piece(layout, stage, task, n_pieces)
+                    self.blur_piece(plane, stage, task, n_pieces)
         for task in prange(n_threads, num_threads=n_threads, schedule="static"):
-            start = share(size, task, n_threads)
-            stop = share(size, task + 1, n_threads)
-            add_vertices(self.space.falling, start, stop, self.space.rising, layout)
+            start = share(self.sums.n_rows, task, n_threads)
+            stop = share(self.sums.n_rows, task + 1, n_threads)
+            add_vertices(self.space.falling, start, stop, plane, self.sums.layout)
 
-    cdef void blur_piece(self, Layout layout, int stage, int task, int n_pieces) noexcept nogil:
-        if task < n_pieces:
-            blur(self.plan.chains[stage], task, n_pieces, self.space.rising, layout)
-        else:
-            stage = self.plan.d - stage
-            blur(self.plan.chains[stage], task - n_pieces, n_pieces, self.space.falling, layout)
+    cdef void blur_piece(self, void* plane, int stage, int task, int n_pieces) noexcept nogil:
+        """Do one task of a stage: the first `n_pieces` are the rising order's."""
+        cdef int axis = stage if task < n_pieces else self.plan.d - stage
+        cdef void* sums = plane if task < n_pieces else self.space.falling
+        # Every other stage goes backwards, to start on what the last one left in the cache.
+        cdef size_t done, n_strides = 1
+        if stage % 2 == 0:
+            n_strides += self.sums.plane_bytes() // (n_pieces * STRIDE_BYTES)
+        cdef size_t last = (task % n_pieces + 1) * n_strides - 1
+        for done in range(n_strides):
+            blur(self.plan.chains[axis], last - done, n_pieces * n_strides, sums, self.sums.layout)
 
     cdef void slice(self, Signal& out, bint add, const Update* update) noexcept nogil:
-        """Interpolate `space.rising` at the points, and apply the `update` if there is one."""
+        """Interpolate `self.sums` at the points, and apply the `update` if there is one."""
         cdef int lane, n_threads = self.n_threads
         cdef size_t index, first
         cdef const Shard* shard
@@ -170,13 +194,7 @@ cdef class Pass:
                 sums = self.space.rising
                 if self.plan.shards.size() > 1:
                     sums = self.space.local[first]
-                    copy_from_lattice(
-                        shard.to_lattice,
-                        shard.n_vertices + 1,
-                        self.space.rising,
-                        sums,
-                        out.layout(),
-                    )
+                    copy_from_lattice(shard.to_lattice, shard.n_vertices + 1, self.sums, sums)
                 if update:
                     slice_messages(shard[0], sums, out, update[0])
                 else:
@@ -239,7 +257,7 @@ def apply(Plan plan, values, out, double factor, scale, bint add):
             source.n_channels = min(batch, source.stride - source.first_channel)
             target.n_channels = source.n_channels
             stages.splat(source)
-            stages.blur(source.layout())
+            stages.blur()
             stages.slice(target, add, NULL)
             source.first_channel += batch
             target.first_channel += batch
@@ -269,7 +287,7 @@ def add_messages(Plan plan, beliefs, logits, out, messages, bint normalize):
     cdef Pass stages = Pass(plan, source.is_double, source.layout().bytes())
     with nogil:
         stages.splat(source)
-        stages.blur(source.layout())
+        stages.blur()
         stages.slice(target, False, &update)
     stages.finish()
 
@@ -286,7 +304,8 @@ def splat_values(Plan plan, values):
         source.n_channels = min(batch, source.stride - first)
         with nogil:
             stages.splat(source)
-        rising = np.ndarray((len(sums), source.layout().width), sums.dtype, stages.space.memory)
-        sums[:, first:first + batch] = rising[:, :source.n_channels]
+        shape = (stages.sums.n_planes, len(sums), stages.sums.layout.width)
+        planes = np.ndarray(shape, sums.dtype, stages.space.memory)
+        sums[:, first:first + batch] = np.hstack(planes)[:, :source.n_channels]
         source.first_channel += batch
     return sums

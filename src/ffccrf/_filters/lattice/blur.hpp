@@ -6,6 +6,25 @@
 
 namespace ffccrf {
 
+// Values on all of the lattice's vertices. The blur sweeps them again and again, so it takes a few
+// channels at a time, each few in a plane of its own that has a chance to stay in the cache.
+struct Planes {
+    void* data;
+    Layout layout;  // Of a vertex in one plane.
+    size_t n_planes, n_rows;
+
+    size_t plane_bytes() const { return n_rows * layout.bytes(); }
+    void* plane(size_t index) const { return static_cast<char*>(data) + index * plane_bytes(); }
+};
+
+constexpr size_t MAX_PLANE_WIDTH = 32;  // In bytes: one vector.
+
+// Divide vertices of this layout into planes, if `split`, or keep them in one.
+inline Planes planes_of(void* data, Layout layout, size_t n_rows, bool split) {
+    const size_t n_planes = split ? std::max<size_t>(1, layout.bytes() / MAX_PLANE_WIDTH) : 1;
+    return {data, {layout.is_double, layout.width / n_planes}, n_planes, n_rows};
+}
+
 template <class Packed>
 FFCCRF_INLINE void request_pack(const void* start) {
     for (size_t at = 0; at < sizeof(Packed); at += CACHE_LINE) prefetch(start, at);
@@ -79,41 +98,44 @@ inline void add_vertices(const void* source, size_t start, size_t stop, void* ta
 }
 
 // Call visit(pack, own, shared) with each pack of a shard's vertices [start, stop), among its own
-// values and among the lattice's.
+// values and in the lattice's planes, which must be split.
 template <class Visit>
 void for_each_shared(const Vertex* to_lattice, size_t start, size_t stop, void* local,
-                     void* lattice, Layout layout, Visit visit) {
-    with_pack(layout, [&](auto pack) {
+                     const Planes& lattice, Visit visit) {
+    with_pack(lattice.layout, [&](auto pack) {
         using Packed = decltype(pack);
-        auto* own = static_cast<typename Packed::Number*>(local);
-        auto* shared = static_cast<typename Packed::Number*>(lattice);
-        vectorized([=]() FFCCRF_LAMBDA {
-            constexpr size_t AHEAD = 48;
-            const size_t width = known_width<Packed>(layout.width);
-            for (size_t vertex = start; vertex < stop; ++vertex) {
-                const size_t later = vertex + AHEAD < stop ? vertex + AHEAD : vertex;
-                for (size_t first = 0; first < width; first += Packed::WIDTH) {
-                    request_pack<Packed>(shared + to_lattice[later] * width + first);
-                    visit(Packed{}, own + vertex * width + first,
-                          shared + to_lattice[vertex] * width + first);
+        if constexpr (sizeof(Packed) <= MAX_PLANE_WIDTH) {
+            vectorized([=, planes = lattice]() FFCCRF_LAMBDA {
+                constexpr size_t WIDTH = Packed::WIDTH, AHEAD = 48;
+                const size_t n_planes = sizeof(Packed) < MAX_PLANE_WIDTH ? 1 : planes.n_planes;
+                auto* own = static_cast<typename Packed::Number*>(local) + start * n_planes * WIDTH;
+                for (size_t vertex = start; vertex < stop; ++vertex) {
+                    const size_t later = vertex + AHEAD < stop ? vertex + AHEAD : vertex;
+                    auto* shared = static_cast<typename Packed::Number*>(planes.data);
+                    for (size_t plane = 0; plane < n_planes; ++plane) {
+                        prefetch(shared + to_lattice[later] * WIDTH);
+                        visit(Packed{}, own, shared + to_lattice[vertex] * WIDTH);
+                        own += WIDTH;
+                        shared += planes.n_rows * WIDTH;
+                    }
                 }
-            }
-        });
+            });
+        }
     });
 }
 
 // Add a shard's vertices [start, stop) to the lattice's.
 inline void add_to_lattice(const Vertex* to_lattice, size_t start, size_t stop, void* local,
-                           void* lattice, Layout layout) {
-    for_each_shared(to_lattice, start, stop, local, lattice, layout,
+                           const Planes& lattice) {
+    for_each_shared(to_lattice, start, stop, local, lattice,
                     [](auto pack, auto* own, auto* shared)
                         FFCCRF_LAMBDA { (pack.load(shared) + pack.load(own)).store(shared); });
 }
 
 // Set a shard's vertices [0, stop) to the lattice's.
-inline void copy_from_lattice(const Vertex* to_lattice, size_t stop, void* lattice, void* local,
-                              Layout layout) {
-    for_each_shared(to_lattice, 0, stop, local, lattice, layout,
+inline void copy_from_lattice(const Vertex* to_lattice, size_t stop, const Planes& lattice,
+                              void* local) {
+    for_each_shared(to_lattice, 0, stop, local, lattice,
                     [](auto pack, auto* own, auto* shared)
                         FFCCRF_LAMBDA { pack.load(shared).store(own); });
 }

@@ -65,16 +65,15 @@ void update_rows(const Shard& shard, const T* vertices, const Signal& out, const
     const T* table = static_cast<const T*>(update.compatibility);
     alignas(CACHE_LINE) T sliced[TILE_BYTES / sizeof(T)], mixed[TILE_BYTES / sizeof(T)];
     alignas(CACHE_LINE) T columns[SOFTMAX_ROWS * MAX_CHANNELS];
-    // It is the logits that are worth asking for ahead.
-    Signal logits = out;
-    logits.data = const_cast<void*>(update.logits);
     for (size_t row = shard.start; row < shard.stop; row += BLOCK) {
-        for_each_tile(shard, row, logits, limit, [&](const Tile& tile) {
+        for_each_tile(shard, row, out, limit, [&](Tile tile) {
+            const T* logits = static_cast<const T*>(update.logits) + tile.row * n_classes;
+            tile.lookahead.twin = logits;
             slice_tile(shard, tile, out, vertices, sliced, n_classes);
             if (update.self_weights) remove_own(update, tile, n_classes, sliced);
             if (table) mix_classes(sliced, tile.count, n_classes, table, layout.width, mixed);
             T *messages = table ? mixed : sliced, *target = out.row<T>(tile.row);
-            add_logits(logits.row<T>(tile.row), messages, tile.count * n_classes,
+            add_logits(logits, messages, tile.count * n_classes,
                        update.normalize ? messages : target);
             if (update.normalize) softmax_rows(messages, tile.count, n_classes, columns, target);
         });

@@ -21,7 +21,7 @@ void slice_packs(const Tile& tile, Dimensions d, const Signal& out, const T* ver
                 sum.store(rows + i * stride + first);
             }
         };
-        for_each_point<T>(tile, d, out, slice_point);
+        for_each_point<T>(tile, d, out, vertices, width, slice_point);
     });
 }
 

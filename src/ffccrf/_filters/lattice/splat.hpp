@@ -22,7 +22,7 @@ void splat_packs(const Tile& tile, Dimensions d, const Signal& values, const T* 
                 });
             }
         };
-        for_each_point<T>(tile, d, values, splat_point);
+        for_each_point<T>(tile, d, values, vertices, width, splat_point);
     });
 }
 

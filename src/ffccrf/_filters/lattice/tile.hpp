@@ -21,11 +21,15 @@ constexpr int UNROLLED_FOR_PACK = sizeof(Packed) < CACHE_LINE ? 6 : 0;
 // Room for a copy of a tile's values. It is at least a strip of the widest vertices.
 constexpr size_t TILE_BYTES = STRIP * MAX_CHANNELS * sizeof(double);
 
+// What a core's own cache holds, at a guess.
+constexpr size_t CACHED_BYTES = size_t{1} << 19;
+
 // Rows of one block. Loops run over whole strips: rows past `count` sit on vertex 0.
 struct Tile {
     const Fraction* fractions;
     size_t row;
     int count;
+    size_t n_vertices;  // Of the shard.
     Lookahead lookahead;
 
     FFCCRF_INLINE int padded_count() const { return (count + STRIP - 1) / STRIP * STRIP; }
@@ -39,7 +43,8 @@ FFCCRF_INLINE void for_each_tile(const Shard& shard, size_t row, const Signal& s
     const Fraction* block = shard.fractions(row);
     for (int first = 0; first < count; first += limit) {
         const Lookahead lookahead(block + first * (2 * shard.d + 1), signal, row + first);
-        visit(Tile{block + first, row + first, std::min(limit, count - first), lookahead});
+        const int n_rows = std::min(limit, count - first);
+        visit(Tile{block + first, row + first, n_rows, shard.n_vertices, lookahead});
     }
 }
 
@@ -77,7 +82,7 @@ FFCCRF_INLINE void for_each_weight(const Fraction* fractions, Dimensions d, Visi
 // include ONE and the factor that the signal has for the point's row.
 template <class T, class Dimensions, class Visit>
 FFCCRF_INLINE void for_each_point(const Tile& tile, Dimensions d, const Signal& signal,
-                                  Visit visit) {
+                                  const T* vertices, size_t width, Visit visit) {
     using Four = Pack<4, T>;
     alignas(CACHE_LINE) T factors[BLOCK], weights[(MAX_DIMENSIONS + 1) * STRIP];
     signal.row_factors(tile.row, tile.count, tile.padded_count(), factors);
@@ -90,8 +95,18 @@ FFCCRF_INLINE void for_each_point(const Tile& tile, Dimensions d, const Signal& 
                                    (weight * factor).store(weights + k * STRIP + i);
                                });
         }
+        // The processor looks too few instructions ahead to overlap the misses of wide vertices.
+        const size_t bytes = width * sizeof(T);
+        const bool requests = bytes >= CACHE_LINE && bytes * tile.n_vertices > CACHED_BYTES &&
+                              start + STRIP < tile.count;
         for (int i = 0; i < STRIP; ++i) {
-            visit(start + i, tile.fractions + d * BLOCK + start + i, weights + i);
+            const Corner* corners = tile.fractions + d * BLOCK + start + i;
+            for (int k = 0; requests && k <= d; ++k) {
+                const T* vertex = vertices + corners[k * BLOCK + STRIP] * width;
+                prefetch(vertex);
+                prefetch(vertex, bytes - 1);
+            }
+            visit(start + i, corners, weights + i);
         }
     }
 }
