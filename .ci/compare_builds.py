@@ -5,8 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ffccrf import FFCCRFRegressor, GaussianKernel, PermutohedralLattice, PredictionColumn
-from ffccrf.image import nl_means
+from ffccrf import (
+    FFCCRFRegressor,
+    GaussianKernel,
+    LocalKriging,
+    PermutohedralLattice,
+    PredictionColumn,
+    RegularGrid,
+)
+from ffccrf.image import dense_crf, nl_means
 
 # Compilers may fuse and order float32 operations differently.
 TOLERANCE = 1e-6
@@ -21,13 +28,29 @@ def results():
         yield f"diagonal, d={d}", lattice.diagonal()
         yield f"three channels, d={d}", lattice @ values
         yield f"float32, d={d}", lattice @ values[:, 0].astype(np.float32)
+        yield f"21 float32 channels, d={d}", (lattice @ np.tile(values, 7).astype(np.float32))[::50]
+
+    for d, tol in (1, 1e-8), (2, 1e-3), (3, 1e-5):
+        grid = RegularGrid(rng.normal(size=(100_000, d)), tol)
+        yield f"grid, diagonal, d={d}", grid.diagonal()
+        for n_channels in 1, 5:
+            yield f"grid, {n_channels} channels, d={d}", grid @ rng.random((100_000, n_channels))
 
     image = rng.normal(100 * np.tri(200), 25)
     yield "non-local means", nl_means(image, 25)
+    probabilities, table = rng.dirichlet(np.ones(5), image.shape), rng.random((5, 5)) / 4
+    for dtype in np.float32, np.float64:
+        refined = dense_crf(probabilities.astype(dtype), image.clip(0, 255), compatibility=table)
+        yield f"dense CRF, {dtype.__name__}", refined
 
     places = rng.uniform(0, 20, (4000, 2))
     y = np.sin(places).prod(axis=1) + rng.normal(0, 0.3, 4000)
     X = np.column_stack([places, y + rng.normal(0, 0.4, 4000)])
+    kriging = LocalKriging(n_neighbors=24).fit(places[:3000], y[:3000])
+    mean, std = kriging.predict(places[3000:], return_std=True)
+    yield "kriging, mean", mean
+    yield "kriging, std", std
+
     model = FFCCRFRegressor(
         [("sensor", PredictionColumn(2))],
         [("near", GaussianKernel([0, 1], 0.4))],

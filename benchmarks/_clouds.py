@@ -1,6 +1,7 @@
 """The standard point clouds, and a fair way to time pydensecrf on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -13,6 +14,15 @@ def half_and_half(side: int = 1024, sigma: float = 25.0) -> tuple[NDArray, NDArr
     """Return the paper's half-black, half-white image, clean and with Gaussian noise."""
     clean = np.zeros((side, side))
     clean[:, side // 2 :] = 255.0
+    return clean, clean + np.random.default_rng(0).normal(scale=sigma, size=clean.shape)
+
+
+def four_photographs(side: int = 1024, sigma: float = 25.0) -> tuple[NDArray, NDArray]:
+    """Return four grey photographs as one image of up to 1024² pixels, clean and with noise."""
+    from skimage import data
+
+    quarters = [[data.camera(), data.astronaut().mean(axis=2)], [data.grass(), data.moon()]]
+    clean = np.block(quarters)[:side, :side]
     return clean, clean + np.random.default_rng(0).normal(scale=sigma, size=clean.shape)
 
 
@@ -81,29 +91,31 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def pydensecrf_readings(points: NDArray, n_channels: int = 1) -> tuple[float, float, float]:
-    """Return the seconds to add a pairwise term, and for a step of inference with and without."""
+def pydensecrf_rounds(
+    points: NDArray, n_channels: int, repeats: int
+) -> Iterator[tuple[float, float, float]]:
+    """Yield the seconds to add a pairwise term, and for a step of inference with and without.
+
+    The term is added once, and the steps are timed again for each item.
+    """
     from pydensecrf import densecrf
 
     features = np.ascontiguousarray(points.T, dtype=np.float32)
     unary = np.random.default_rng(0).random((n_channels, len(points)), dtype=np.float32)
-    field = densecrf.DenseCRF(len(points), n_channels)
-
-    def step() -> float:
+    fields = [densecrf.DenseCRF(len(points), n_channels) for _ in range(2)]
+    for field in fields:
         field.setUnaryEnergy(unary)
-        state = field.startInference()
-        return seconds(lambda: field.stepInference(*state), 3)
+    # A weak term keeps the beliefs clear of subnormal numbers, which would slow the peer.
+    settings = {"kernel": densecrf.CONST_KERNEL, "normalization": densecrf.NO_NORMALIZATION}
+    added = seconds(lambda: fields[0].addPairwiseEnergy(features, compat=1e-6, **settings))
+    steps = [partial(field.stepInference, *field.startInference()) for field in fields]
+    while True:
+        yield added, seconds(steps[0], repeats), seconds(steps[1], repeats)
 
-    bare = step()
-    added = seconds(
-        lambda: field.addPairwiseEnergy(
-            features,
-            compat=-1,
-            kernel=densecrf.CONST_KERNEL,
-            normalization=densecrf.NO_NORMALIZATION,
-        )
-    )
-    return added, step(), bare
+
+def pydensecrf_readings(points: NDArray) -> tuple[float, float, float]:
+    """Return one of `pydensecrf_rounds` for one channel."""
+    return next(pydensecrf_rounds(points, 1, 3))
 
 
 def pydensecrf_times(readings: list[tuple[float, float, float]]) -> tuple[float, float]:

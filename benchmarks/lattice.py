@@ -6,11 +6,12 @@ Times are the shortest of several interleaved runs, on one thread unless a colum
 import importlib.util
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import _clouds
 import numpy as np
-from _clouds import Points, pydensecrf_readings, pydensecrf_times, seconds
+from _clouds import Points, pydensecrf_readings, pydensecrf_rounds, pydensecrf_times, seconds
 from _common import argument_parser, hardware, print_table
 from scipy.spatial.distance import cdist
 from scipy.stats import gmean
@@ -20,14 +21,16 @@ from ffccrf import PermutohedralLattice
 
 Clouds = dict[str, Points]
 
+HAS_PEER = importlib.util.find_spec("pydensecrf") is not None
+
 
 def random_values(*shape: int) -> np.ndarray:
     return np.random.default_rng(1).random(shape, dtype=np.float32)
 
 
-def error_percent(points: Points, n_rows: int) -> float:
+def errors(points: Points, n_rows: int) -> dict[str, float]:
     """Return the relative L2 error against direct sums, over `n_rows` rows drawn at random."""
-    values = random_values(len(points))
+    values = random_values(len(points), 1) - np.float32([0, 0.5])
     rows = np.random.default_rng(2).permutation(len(points))[:n_rows]
     sources, direct = points.astype(float), []
     for row in rows:
@@ -35,13 +38,15 @@ def error_percent(points: Points, n_rows: int) -> float:
         near = squared < 100
         direct.append(np.exp(-0.5 * squared[near]) @ values[near])
     error = (PermutohedralLattice(points) @ values)[rows] - direct
-    return float(100 * np.linalg.norm(error) / np.linalg.norm(direct))
+    positive, zero_mean = 100 * np.linalg.norm(error, axis=0) / np.linalg.norm(direct, axis=0)
+    return {"positive, %": positive, "zero-mean, %": zero_mean}
 
 
-def own_times(points: Points) -> tuple[float, float]:
-    """Return the seconds for a build and for a pass over one channel."""
+def own_times(points: Points) -> tuple[float, float, float]:
+    """Return the seconds for a build, and for the first and a later pass over one channel."""
     lattice, values = PermutohedralLattice(points), random_values(len(points))
-    return seconds(lambda: PermutohedralLattice(points), 2), seconds(lambda: lattice @ values, 6)
+    one_pass = partial(lattice.dot, values)
+    return seconds(lambda: PermutohedralLattice(points), 2), seconds(one_pass), seconds(one_pass, 6)
 
 
 def accuracy(cases: Clouds, n_points: int, n_rows: int) -> None:
@@ -49,32 +54,30 @@ def accuracy(cases: Clouds, n_points: int, n_rows: int) -> None:
     for d in (1, 2, 3, 4, 5, 6, 8):
         points = _clouds.normal(n_points, d)
         diagonal = PermutohedralLattice(points).diagonal()
-        row = {"d": d, "error %": error_percent(points, n_points)}
+        row = {"d": d} | errors(points, n_points)
         rows.append(row | {"least diagonal": diagonal.min(), "greatest diagonal": diagonal.max()})
     print_table(rows, title=f"Error on {n_points:,} standard normal points", floatfmt=".2f")
-    rows = [{"case": name, "error %": error_percent(cases[name], n_rows)} for name in cases]
+    rows = [{"case": name} | errors(cases[name], n_rows) for name in cases]
     print_table(rows, title=f"Error on {n_rows} rows of each standard case", floatfmt=".1f")
 
 
 def race(title: str, clouds: Clouds, rounds: int) -> None:
-    has_peer = importlib.util.find_spec("pydensecrf") is not None
     rows = []
     for name, points in clouds.items():
         times, readings = [], []
         for _ in range(rounds):
             times.append(own_times(points))
-            if has_peer:
+            if HAS_PEER:
                 readings.append(pydensecrf_readings(points))
-        build, one_pass = 1e3 * np.min(times, axis=0)
+        build, first_pass, one_pass = 1e3 * np.min(times, axis=0)
         row = {"case": name, "points": len(points), "d": points.shape[1]}
         row["vertices"] = PermutohedralLattice(points).n_vertices
-        row |= {"build ms": build, "filter ms": one_pass}
-        if has_peer:
+        row |= {"build ms": build, "first filter ms": first_pass, "filter ms": one_pass}
+        if HAS_PEER:
             peer_build, peer_pass = 1e3 * np.array(pydensecrf_times(readings))
-            row |= {"peer build ms": peer_build, "peer filter ms": peer_pass}
             row |= {"build ×": peer_build / build, "filter ×": peer_pass / one_pass}
         rows.append(row)
-    if has_peer:
+    if HAS_PEER:
         means = {key: gmean([row[key] for row in rows]) for key in ("build ×", "filter ×")}
         rows.append({"case": "geometric mean"} | means)
     else:
@@ -99,9 +102,9 @@ def other_clouds(shrink: int) -> Clouds:
 
 
 def threads(cases: Clouds, rounds: int) -> None:
-    def times_on(points: Points, n_threads: int) -> tuple[float, float]:
+    def times_on(points: Points, n_threads: int) -> tuple[float, ...]:
         with threadpool_limits(n_threads, "openmp"):
-            return own_times(points)
+            return own_times(points)[::2]
 
     # A virtual machine's two cores may be the two halves of one real core for seconds on end. So
     # each case's rounds are spread over the whole run, and the median stands beside the best.
@@ -117,18 +120,28 @@ def threads(cases: Clouds, rounds: int) -> None:
     print_table(rows, title="Two threads, and their speed-up over one", floatfmt=".2f")
 
 
-def channels(clouds: Clouds, counts: tuple[int, ...]) -> None:
-    def time_a_channel(lattice: PermutohedralLattice, count: int) -> float:
-        values = random_values(lattice.shape[0], count)
-        return seconds(lambda: lattice @ values, 4) / count
+def channels(clouds: Clouds, counts: tuple[int, ...], rounds: int) -> None:
+    if not HAS_PEER:
+        print("pip install pydensecrf2 to compare on several channels\n")
+        return
 
-    rows = []
-    for name, points in clouds.items():
-        lattice = PermutohedralLattice(points)
-        single = time_a_channel(lattice, 1)
-        costs = {f"{count}": time_a_channel(lattice, count) / single for count in counts}
-        rows.append({"case": name, "1 channel, ms": 1e3 * single} | costs)
-    print_table(rows, title="Cost of a channel by their number, relative to one", floatfmt=".2f")
+    def own_time_and_lead(points: Points, count: int) -> tuple[float, float]:
+        one_pass = partial(PermutohedralLattice(points).dot, random_values(len(points), count))
+        peer = pydensecrf_rounds(points, count, 2)
+        times, readings = zip(
+            *[(seconds(one_pass, 2), next(peer)) for _ in range(rounds)], strict=True
+        )
+        return min(times), pydensecrf_times(readings)[1] / min(times)
+
+    results = np.array([[own_time_and_lead(p, n) for n in counts] for p in clouds.values()])
+    rows = [
+        {"case": name}
+        | {n: f"{lead:.1f} ({1e3 * time:.0f})" for n, (time, lead) in zip(counts, row, strict=True)}
+        for name, row in zip(clouds, results, strict=True)
+    ]
+    means = [f"{mean:.2f}" for mean in gmean(results[..., 1])]
+    rows.append({"case": "geometric mean"} | dict(zip(counts, means, strict=True)))
+    print_table(rows, title="The filter × peer (and our ms) by the number of channels")
 
 
 def bandwidth(cases: Clouds, megabytes: int) -> None:
@@ -140,7 +153,7 @@ def bandwidth(cases: Clouds, megabytes: int) -> None:
         # A pass reads the lattice's arrays twice, reads the values and writes the sums.
         size = sum(shard.blocks.nbytes + shard.to_lattice.nbytes for shard in shards)
         size += sum(chain.members.nbytes + chain.runs.nbytes for chain in chains)
-        rate = (2 * size + 8 * len(points)) / own_times(points)[1]
+        rate = (2 * size + 8 * len(points)) / own_times(points)[-1]
         row = {"case": name, "bytes a point": size / len(points), "streamed GB/s": rate / 1e9}
         rows.append(row | {"% of bandwidth": 100 * rate / limit})
     title = f"A pass beside one thread's bandwidth of {limit / 1e9:.1f} GB/s ({megabytes} MB read)"
@@ -170,14 +183,13 @@ def main() -> None:
     quick = arguments.quick
     shrink, rounds = (16, 1) if quick else (1, 10)
     cases = _clouds.standard_cases(shrink)
-    few = {"table": _clouds.uniform(20_000 // shrink, 3, 15)}
-    few |= {name: cases[name][: 250_000 // shrink**2] for name in ("plane", "patches")}
+    all_cases = cases | _clouds.photographs(shrink)
     tables: dict[str, Callable[[], None]] = {
-        "accuracy": lambda: accuracy(cases, 3000 // shrink, 200 // shrink),
-        "peer": lambda: race("The standard cases", cases, rounds),
+        "accuracy": lambda: accuracy(all_cases, 3000 // shrink, 200 // shrink),
+        "peer": lambda: race("The standard cases and two photographs", all_cases, rounds),
         "others": lambda: race("Other clouds", other_clouds(shrink), rounds),
         "threads": lambda: threads(cases, 1 if quick else 30),
-        "channels": lambda: channels(few, (2, 3, 4, 8, 16, 64)),
+        "channels": lambda: channels(all_cases, (1, 2, 4, 8, 21), 1 if quick else 3),
         "bandwidth": lambda: bandwidth(cases, 400 // shrink),
         "leaks": lambda: leaks(8 if quick else 1000),
     }

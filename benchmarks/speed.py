@@ -1,10 +1,11 @@
-"""Time the whole of predict and fit on the paper's half-black, half-white image.
+"""Time the whole of predict and fit on the paper's two-tone image and on photographs.
 
 The weights are those learned at σ = 25 on bsd_train40. Non-local means and the patches are made
 off the clock.
 """
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from _clouds import half_and_half, pydensecrf_readings, pydensecrf_times, seconds
+from _clouds import four_photographs, half_and_half, pydensecrf_readings, pydensecrf_times, seconds
 from _common import argument_parser, hardware, picture_path, print_table, psnr
 from _denoising_recipe import PATCH, fit_denoiser, paper_table, training_crops
 from _memory import added_bytes
@@ -25,13 +26,12 @@ from ffccrf import FFCCRFRegressor
 SIGMA = 25.0
 
 
-def image_table(side: int) -> tuple[pd.DataFrame, NDArray]:
-    clean, noisy = half_and_half(side, SIGMA)
+def image_table(side: int, make: Callable = half_and_half) -> tuple[pd.DataFrame, NDArray]:
+    clean, noisy = make(side, SIGMA)
     return paper_table(noisy, SIGMA).drop(columns="image"), clean.ravel()
 
 
-def against_the_peer(model: FFCCRFRegressor, side: int, rounds: int) -> None:
-    table, clean = image_table(side)
+def race(model: FFCCRFRegressor, table: pd.DataFrame, rounds: int) -> dict[str, float]:
     points = table[PATCH].to_numpy() / model.kernels_[0][1].bandwidth
     ours, readings = {1: np.inf, 2: np.inf}, []
     for _ in range(rounds):
@@ -41,16 +41,19 @@ def against_the_peer(model: FFCCRFRegressor, side: int, rounds: int) -> None:
         if find_spec("pydensecrf"):
             readings.append(pydensecrf_readings(points))
     peer_total = np.dot(pydensecrf_times(readings), [1, 10]) if readings else np.nan
-    rows = [
-        {
-            "threads": threads,
-            "predict, ms": 1e3 * time,
-            "pydensecrf build + 10 passes, ms": 1e3 * peer_total,
-            "ratio": time / peer_total,
-        }
-        for threads, time in ours.items()
-    ]
-    print_table(rows, title=f"predict on {side}² pixels", floatfmt=["", ".0f", ".0f", ".3f"])
+    return {
+        "One thread, ms": 1e3 * ours[1],
+        "Two threads, ms": 1e3 * ours[2],
+        "pydensecrf's build and ten passes, ms": 1e3 * peer_total,
+        "Two threads over pydensecrf": ours[2] / peer_total,
+    }
+
+
+def against_the_peer(model: FFCCRFRegressor, side: int, rounds: int) -> None:
+    table, clean = image_table(side)
+    tables = {"two-tone": table, "photographs": image_table(side, four_photographs)[0]}
+    rows = [{"Image": name} | race(model, tables[name], rounds) for name in tables]
+    print_table(rows, title=f"predict on {side}² pixels", floatfmt=["", ".0f", ".0f", ".0f", ".2f"])
     rows = []
     for tol in (model.solver_tol, 1e-10):
         mean = copy.copy(model).set_params(solver_tol=tol).predict(table)

@@ -1,9 +1,18 @@
+import pytest
+
+
 def test_every_table_is_printed(run_benchmark, table_rows):
     rows = table_rows(run_benchmark("lattice", data=False))
-    errors = [float(row["error %"]) for row in rows if "least diagonal" in row]
+    errors = [row for row in rows if "least diagonal" in row]
     assert len(errors) == 7
-    assert 0 < errors[0] < 5
-    assert {"vertices", "filter ×", "64", "% of bandwidth"} <= {key for row in rows for key in row}
+    assert 0 < float(errors[0]["positive, %"]) < float(errors[0]["zero-mean, %"]) < 10
+    assert {"vertices", "filter ×", "% of bandwidth"} <= {key for row in rows for key in row}
+
+
+def test_dense_crf_races_a_peer_that_does_the_same_job(run_benchmark, table_rows):
+    pytest.importorskip("pydensecrf")
+    rows = table_rows(run_benchmark("dense_crf", data=False))
+    assert [float(row["same label, %"]) > 90 for row in rows] == [True] * 3
 
 
 def test_a_slow_bare_step_does_not_shorten_the_peers_pass():
