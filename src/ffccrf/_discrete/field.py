@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
-from ffccrf._discrete.mean_field import PairwiseTerm, mean_field
+from ffccrf._discrete.mean_field import PairwiseTerm, add_messages, mean_field
 from ffccrf._discrete.nodes import UNKNOWN, ClassNodes
 from ffccrf._discrete.weights import ClassWeights, Evidence
 from ffccrf._graph.edges import Edges, edges_among
@@ -14,8 +13,8 @@ from ffccrf._support.types import Floats, Indices
 
 def from_others(edges: Edges, values: Floats) -> Floats:
     """Return each row's sum of the other rows' (n, K) values, weighted by its edges."""
-    sums = edges.product(values)
-    sums -= edges.self_weights[:, None] * values
+    sums = np.zeros(values.shape, values.dtype)
+    add_messages(PairwiseTerm(edges, 1.0), np.ascontiguousarray(values), sums, sums, False)
     return sums
 
 
@@ -89,7 +88,7 @@ class ClassField:
         return self.evidence._replace(messages=messages)
 
     def start(self, weights: ClassWeights, given: Indices | None = None) -> Floats:
-        return softmax(clamped(self.unheard.logits(weights), given), axis=1)
+        return mean_field(clamped(self.unheard.logits(weights), given), [], 0)
 
     def beliefs(self, weights: ClassWeights, n_steps: int, given: Indices | None = None) -> Floats:
         """Return the mean field after `n_steps`, with the rows that are `given` a label held."""

@@ -103,7 +103,8 @@ def learn_by_likelihood(
         if step % _CURVATURE_STEPS == 0:
             metric = _Metric(field, likelihood.completed, weights, prior)
         slope = prior.flat(likelihood.gradient(weights, _SWEEPS_A_STEP))
-        move = _RATE * metric.step(slope + prior.log_density(flat)[1], flat - prior.lowest)
+        room = np.minimum(flat - prior.lowest, prior.units)
+        move = _RATE * metric.step(slope + prior.log_density(flat)[1], room)
         move /= max(1.0, np.abs(move / prior.units).max() / _LONGEST_STEP)
         flat = np.maximum(flat + move, prior.lowest)
         path.append(flat)

@@ -53,11 +53,6 @@ class PredictiveScore:
         return value, as_gradient(np.sum(in_alpha, axis=0), np.sum(in_tables, axis=0))
 
 
-def through_softmax(beliefs: Floats, in_beliefs: Floats) -> Floats:
-    """Carry a gradient in ``beliefs = softmax(logits)`` back to the logits."""
-    return beliefs * (in_beliefs - np.einsum("nk,nk->n", beliefs, in_beliefs)[:, None])
-
-
 def _steps(field: ClassField, weights: ClassWeights, n_steps: int) -> list[Floats]:
     path = [field.start(weights)]
     if field.couplings:
@@ -81,7 +76,12 @@ def _slopes(
         for edges, terms in field.couplings:
             returned = from_others(edges, in_logits)
             in_tables[terms] += beliefs.T @ returned
-            in_beliefs += returned @ weights.total(terms, n_classes)
-        in_logits = through_softmax(beliefs, in_beliefs)
+            if weights.deviations is None:
+                in_beliefs += np.multiply(returned, weights.beta[terms].sum(), out=returned)
+            else:
+                in_beliefs += returned @ weights.total(terms, n_classes)
+        # Back through the softmax.
+        in_beliefs -= np.einsum("nk,nk->n", beliefs, in_beliefs)[:, None]
+        in_logits = np.multiply(in_beliefs, beliefs, out=in_beliefs)
     by_steps, by_start = field.evidence.slopes(in_unary), field.unheard.slopes(in_logits)
     return by_steps[0] + by_start[0], by_steps[1] + by_start[1] + in_tables

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from scipy.optimize import Bounds, minimize
 
 from ffccrf._discrete.weights import ClassWeights
-from ffccrf._graph.edges import edges_among
+from ffccrf._graph.edges import Edges, edges_among
 from ffccrf._graph.rows import Rows
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Floats
@@ -25,12 +25,19 @@ ALPHA_SPREAD = 0.15
 TABLE_SPREAD = 0.5
 
 
+def size_of(edges: Edges) -> float:
+    """Return the mean sum of a row's edges to the others, or 1 if that is mere rounding."""
+    sums = edges.product(np.ones(edges.n_rows))
+    size = float(np.mean(sums - edges.self_weights))
+    return size if size > 1e-6 * sums.mean() else 1.0
+
+
 def kernel_sizes(rows: Rows) -> Floats:
     """Return each kernel's typical sum of edges at a row, which is 1 if it is normalised."""
     sizes = np.ones(len(rows.geometries))
     for place, geometry in enumerate(rows.geometries):
         if not geometry.normalize and (edges := edges_among(geometry)) is not None:
-            sizes[place] = edges.product(np.ones(len(rows))).mean() or 1.0
+            sizes[place] = size_of(edges)
     return sizes[[link.geometry for link in rows.links]]
 
 
@@ -61,7 +68,8 @@ class Prior:
 
     @property
     def lowest(self) -> Floats:
-        return self.flat(self._filled(0.0, 0.0, -np.inf))
+        # A table may also say that a class avoids its like.
+        return self.flat(self._filled(0.0, 0.0 if self.n_classes is None else -np.inf, -np.inf))
 
     @property
     def units(self) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ffccrf._discrete.field import from_others
 from ffccrf._discrete.nodes import ClassNodes
-from ffccrf._discrete.prior import Prior
+from ffccrf._discrete.prior import Prior, size_of
 from ffccrf._discrete.pseudo_likelihood import ClassConditionals
 from ffccrf._filters import SpreadError
 from ffccrf._graph.edges import edges_among
@@ -63,7 +63,7 @@ class ClassScorer(Scorer):
             edges = None  # a wild outlier rules the candidate out
         if edges is None:
             return dict.fromkeys(kernel.both_ways(), (np.zeros(self._logs.shape[1:]), 1.0))
-        size = 1.0 if kernel.normalize else float(edges.product(np.ones(edges.n_rows)).mean())
+        size = 1.0 if kernel.normalize else size_of(edges)
         sent = np.hstack([self._sent, self._sent - self._nodes.blend])
         held_out = self.space.held_out
         sums = from_others(edges, sent) if held_out is None else held_out.sums(edges.product, sent)

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from ffccrf._discrete.scorer import class_scorers_of
 from ffccrf._estimators.classification.bases import ClassBases
 from ffccrf._estimators.classification.position_kernels import position_kernels
+from ffccrf._estimators.classification.settings import ClassificationOptions
 from ffccrf._estimators.kernel_choice import choose_kernels
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import Options, searches
@@ -24,7 +25,7 @@ def sees_labels(options: Options, bases: ClassBases) -> bool:
     return options.neighbors == "train" or (options.neighbors == "all" and any(shared))
 
 
-def offer_kernels(options: Options, bases: ClassBases, given: KernelSet) -> KernelSet:
+def offer_kernels(options: ClassificationOptions, bases: ClassBases, given: KernelSet) -> KernelSet:
     """Fill in the given kernels' bandwidths, or find some. Learning will drop the idle ones."""
     data, to_labels = bases.data, sees_labels(options, bases)
     rows = np.arange(len(data.y))[bases.splits.distinct]
@@ -33,7 +34,8 @@ def offer_kernels(options: Options, bases: ClassBases, given: KernelSet) -> Kern
     nodes = bases.nodes(replace(given, named=[]))[0].take(rows)
     if not searches(options):
         # Bandwidths serve the objective that will use them.
-        scorers = class_scorers_of(nodes, to_labels or "likelihood" in options.objective)
+        is_gibbs = options.objective in ("pseudo_likelihood", "likelihood")
+        scorers = class_scorers_of(nodes, to_labels or is_gibbs)
         return choose_kernels(options, data, given, bases.coordinates, splits, scorers)
     coordinates = Coordinates(data.table, bases.components, data.schema.group_position)
     scorers = class_scorers_of(nodes, to_labels)
