@@ -100,7 +100,7 @@ def draw(maps: dict[str, tuple[Split, dict[str, Any]]], size: int, path: Path) -
                     origin="lower",
                     extent=extent,
                 )
-                ax.set_title(f"{method}: {title}", fontsize=9)
+                ax.set_title(f"{method}\n{title}", fontsize=9)
             figure.colorbar(shown, ax=pair, shrink=0.8)
     figure.savefig(path, dpi=100)
     plt.close(figure)

@@ -68,7 +68,7 @@ def _draw_points(
 
 def _draw_shapes(ax: Axes, values: NDArray[Any], shapes: Any, style: dict[str, Any]) -> Any:
     # geopandas draws polygons, lines and points as a collection each, which must share one scale.
-    scale = ScalarMappable(style.get("norm")).norm
+    scale: Any = ScalarMappable(style.get("norm")).norm
     scale.vmin, scale.vmax = style.get("vmin", scale.vmin), style.get("vmax", scale.vmax)
     scale.autoscale_None(np.ma.masked_invalid(values))
     style = {key: value for key, value in style.items() if key not in ("vmin", "vmax")}

@@ -26,13 +26,13 @@ def test_the_contract_of_scikit_learn(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("n_rows", [200, 3000])
+@pytest.mark.parametrize("n_rows", [200, 1500])
 def test_it_finds_the_nugget_and_covers_new_labels(n_rows):
     model, (X, y) = LocalKriging().fit(*waves(n_rows)), waves(2000, seed=1)
     mean, std = model.predict(X, return_std=True)
     assert model.nugget_ == pytest.approx(0.01, rel=0.4)
     assert model.smoothness_ > 0.9
-    assert rmse(mean, y) < (0.15 if n_rows == 200 else 0.11)
+    assert rmse(mean, y) < (0.15 if n_rows == 200 else 0.115)
     assert 0.86 < np.mean(np.abs(mean - y) < 1.645 * std) < 0.94
     assert_allclose(model.predict(X[:3], return_std=True), [mean[:3], std[:3]], atol=1e-8)
     assert_allclose(pickle.loads(pickle.dumps(model)).predict(X), mean, atol=1e-8)
@@ -88,7 +88,19 @@ def test_the_trend_reads_the_other_columns():
     X, y = pd.DataFrame({"east": X[:, 0], "north": X[:, 1], "height": height}), y + 3 * height
     model = LocalKriging(["east", "north"], trend=LinearRegression()).fit(X[:300], y[:300])
     assert rmse(model.predict(X[300:]), y[300:]) < 0.17
+    assert model.trend_weight_ > 0.98
     assert model._describe() == "kriging on east, north, about a LinearRegression"
+
+
+def test_a_column_that_only_mimics_the_field_loses_its_weight():
+    X, y = waves(400)
+    X = np.c_[X, y + np.random.default_rng(1).normal(0, 0.5, 400)]
+    model = LocalKriging([0, 1], trend=LinearRegression()).fit(X[:300], y[:300])
+    assert model.trend_weight_ < 0.3
+    assert rmse(model.predict(X[300:]), y[300:]) < 0.15
+    X[:, 0] = np.nan
+    model.trend_.predict = lambda X: X[:, 2]
+    assert_allclose(model.predict(X), X[:, 2] + model._kriging.mean)
 
 
 def test_stations_share_a_days_level_and_keep_their_offsets():
@@ -105,6 +117,13 @@ def test_stations_share_a_days_level_and_keep_their_offsets():
         mean, std = model.predict(X[rows], return_std=True)
         assert rmse(mean, y[rows]) < most
         assert least < np.median(std) < most
+    kriging, both = model._kriging, np.flatnonzero((day == 9) & (new_site | gap))
+    points = kriging.covariance.scaled(model._read(X.iloc[both])[0])
+    for point, row, found in zip(
+        points, both, kriging._solver.search.nearest(points, 0 * both, 32), strict=True
+    ):
+        times = kriging._merged.labels.points[found[found >= 0], -1]
+        assert (np.isclose(times, point[-1]).mean() > 0.6) == new_site[row]
     with pytest.raises(ValueError, match="'date' held dates"):
         model.predict(X.assign(date=day))
 

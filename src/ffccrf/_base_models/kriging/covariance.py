@@ -31,6 +31,8 @@ class KrigingCovariance(Stored):
     nugget: float
     # What the further axes weigh against space in each search for neighbours.
     search_weights: tuple[float, ...] = (1.0,)
+    # The same for a site without labels, if the labels come from stations.
+    new_site_weight: float | None = None
 
     @property
     def sill(self) -> float:

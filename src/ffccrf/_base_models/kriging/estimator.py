@@ -1,22 +1,23 @@
 """LocalKriging, which reads a table's columns and a trend for the core of kriging."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ffccrf._base_models.kriging.covariance import KrigingCovariance
 from ffccrf._base_models.kriging.description import describe_covariance
-from ffccrf._base_models.kriging.labels import KrigingLabels
+from ffccrf._base_models.kriging.labels import KrigingLabels, is_placed
 from ffccrf._base_models.kriging.likelihood import learn_covariance
 from ffccrf._base_models.kriging.places import choose_positions, n_space_axes, read_points
 from ffccrf._base_models.kriging.predictor import MOST_NEIGHBORS, Kriging
-from ffccrf._base_models.kriging.trend import held_out_trend, trend_values
+from ffccrf._base_models.kriging.trend import fit_trend, trend_values, trend_weight
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Column, Floats, Indices, Seed
 from ffccrf._table.geometry import check_reference_system, reference_system
@@ -43,7 +44,7 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
     latlon : pair of str or int, optional
         The latitude and longitude columns, in degrees. Distances are then in kilometres.
     trend : regressor, optional
-        Fitted on all of X. Its errors on held-out rows are kriged, so it may be flexible. By
+        Fitted on all of X. It may be flexible: then its errors on held-out rows are kriged. By
         default the trend is an unknown constant.
     n_neighbors : int, optional
         The number of labels that predict a row. By default all if they are few, and else the
@@ -67,6 +68,9 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         second, or from east towards north.
     trend_ : regressor or None
         The fitted trend.
+    trend_weight_ : float
+        From 0 to 1, how much of the trend's variation is kept. It falls below 1 where the trend
+        credits its columns with what the neighbours explain better.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of str
@@ -165,30 +169,33 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         covariance: KrigingCovariance | None = None,
     ) -> Self:
         """Fit with `groups` that never touch; a given `covariance` is not learned again."""
-        vars(self).pop("_kriging", None)
+        if hasattr(self, "_kriging"):
+            delattr(self, "_kriging")  # a fit that fails leaves no half of an old one
         table = Table(X)
         validate_data(self, table.native(), y, skip_check_array=True)
         n_neighbors = _checked_neighbors(self.n_neighbors, table.n_rows)
         y, errors = read_target(y, table, "y"), read_errors(y_std, table)
         positions = choose_positions(table, self.columns, self.latlon)
         points = read_points(table, positions)
-        if np.isnan(points).any(axis=1).all():
+        if not is_placed(points).any():
             raise ValueError(
                 f"LocalKriging finds no row with a value in each of {list(positions.columns)}. "
                 "Name only the columns of position and time."
             )
         seed = int(check_random_state(self.random_state).randint(2**31))
-        self.trend_ = None
+        noise = None if errors is None else np.minimum(errors, 1e100) ** 2
+        labels, n_space = KrigingLabels.of(points, y, groups, noise), n_space_axes(positions)
+
+        def covariance_of(labels: KrigingLabels) -> KrigingCovariance:
+            return covariance or learn_covariance(labels, n_space, seed=seed).covariance
+
+        self.trend_, self.trend_weight_ = None, 1.0
         if self.trend is not None:
-            residuals = y - held_out_trend(self.trend, table, y, seed)
-            self.trend_ = clone(self.trend)
-            self.trend_.fit(table.native(), y)
-            y = residuals
-        labels = KrigingLabels.of(
-            points, y, groups, None if errors is None else np.minimum(errors, 1e100) ** 2
-        )
-        if covariance is None:
-            covariance = learn_covariance(labels, n_space_axes(positions), seed=seed).covariance
+            self.trend_, trend = fit_trend(self.trend, table, y, seed)
+            labels, self._trend_mean = replace(labels, values=y - trend), float(trend.mean())
+            self.trend_weight_ = trend_weight(covariance_of(labels), labels, trend)
+            labels = replace(labels, values=y - self._weighted(trend, points))
+        covariance = covariance_of(labels)
         self.nugget_, self.sill_ = covariance.nugget, covariance.sill
         self.smoothness_, self.ranges_, self.angle_ = describe_covariance(covariance)
         self._positions = positions
@@ -213,7 +220,12 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
                 raise ValueError(f"Column {column!r} held {kind} in fit. Convert it to {kind}.")
         if self.trend_ is None:
             return points, np.zeros(table.n_rows)
-        return points, trend_values(self.trend_, table.native())
+        return points, self._weighted(trend_values(self.trend_, table.native()), points)
+
+    def _weighted(self, trend: Floats, points: Floats) -> Floats:
+        """A row without a place has no neighbours to take over from the trend, so it keeps all."""
+        weights = np.where(is_placed(points), self.trend_weight_, 1)
+        return self._trend_mean + weights * (trend - self._trend_mean)
 
     def _describe(self) -> str:
         columns = [*(self.latlon or ()), *(() if self.columns is None else self.columns)]

@@ -51,7 +51,7 @@ class KrigingLabels(Stored):
 
 
 def is_placed(points: Floats) -> Mask:
-    return ~np.isnan(points).any(axis=1)
+    return np.asarray(~np.isnan(points).any(axis=1))
 
 
 def group_codes(groups: Indices | None, n_rows: int) -> Indices:

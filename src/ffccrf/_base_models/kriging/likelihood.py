@@ -95,7 +95,7 @@ class VecchiaLikelihood:
     def __init__(self, labels: KrigingLabels, covariance: KrigingCovariance, n_scored: int) -> None:
         n_coarse = min(N_COARSE, n_scored // 4)
         sampled = n_coarse + sample_rows(len(labels) - n_coarse, n_scored - n_coarse)
-        rows = np.r_[:n_coarse, sampled]
+        rows = np.concatenate([np.arange(n_coarse), sampled])
         self.stands_for = np.where(rows < n_coarse, 1, (len(labels) - n_coarse) / len(sampled))
         count = N_NEIGHBORS_WITH_FURTHER_AXES if covariance.has_further_axes else N_NEIGHBORS
         points = covariance.scaled(labels.points)

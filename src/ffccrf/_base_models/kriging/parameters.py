@@ -27,7 +27,7 @@ SAME_UNIT_RATIO = 30
 # From this many labels on, a second smooth component is worth its parameters.
 MANY_LABELS = 300
 # At stations, one visit's lag counts as this many spacings in the searches for neighbours.
-STATION_WEIGHTS = (1.5, 0.3)
+STATION_WEIGHTS, NEW_SITE_WEIGHT = (1.5, 0.3), 10.0
 
 
 class Parametrization:
@@ -80,18 +80,20 @@ class Parametrization:
             components,
             float(np.exp(vector[SITE])) * variance * self.has_sites,
             float(np.exp(vector[NUGGET])) * variance,
-            self._search_weights(components, vector),
+            *self._search_weights(components, vector),
         )
 
-    def _search_weights(self, components: Floats, vector: Floats) -> tuple[float, ...]:
+    def _search_weights(
+        self, components: Floats, vector: Floats
+    ) -> tuple[tuple[float, ...], float | None]:
         if not self.n_further:
-            return (1.0,)
+            return (1.0,), None
         if self.station_steps is None:
-            return tuple((components[:, 2] / components[:, 1]).tolist())
+            return tuple((components[:, 2] / components[:, 1]).tolist()), None
         # A station's past tells most beside its neighbours' past: a block of sites and times.
         spacing, lag = self.station_steps
         ratio = float(spacing / np.linalg.norm(lag * np.exp(vector[self.scales])))
-        return tuple(ratio * weight for weight in STATION_WEIGHTS)
+        return tuple(ratio * weight for weight in STATION_WEIGHTS), ratio * NEW_SITE_WEIGHT
 
     def gradient(self, vector: Floats, sums: Floats) -> Floats:
         """Turn the native code's sums, laid out as `Slot` in matern.hpp, into the gradient."""

@@ -20,6 +20,7 @@ from ffccrf._base_models.kriging.neighbors import (
     nearby_batches,
 )
 from ffccrf._base_models.kriging.spread import SpreadSearch
+from ffccrf._base_models.kriging.stations import StationSearch
 from ffccrf._support.types import Floats, Indices
 
 # Covariances held at once, so that they stay in the cache.
@@ -42,7 +43,7 @@ class Merged:
         firsts, self.places = distinct_places(visits.points, visits.groups)
         self.precision = np.bincount(self.places, 1 / visits.noise)
         share = 1 / (visits.noise * self.precision[self.places])
-        values = np.bincount(self.places, share * visits.values)
+        values = np.asarray(np.bincount(self.places, share * visits.values), dtype=np.float64)
         self.labels = replace(visits[firsts], values=values, noise=1 / self.precision)
 
     def others(self) -> tuple[Indices, KrigingLabels]:
@@ -105,7 +106,9 @@ class LocalSolver:
         self.n_neighbors = n_neighbors
 
     @cached_property
-    def search(self) -> NeighborSearch | SpreadSearch:
+    def search(self) -> NeighborSearch | SpreadSearch | StationSearch:
+        if self.covariance.new_site_weight is not None:
+            return StationSearch(self.covariance, self.labels)
         if not self.covariance.has_further_axes:
             return SpreadSearch(self.labels)
         return NeighborSearch(self.covariance, self.labels.points, self.labels.groups)

@@ -42,7 +42,7 @@ class SpreadSearch:
         return _native.first_distinct(np.hstack([near, wide]), limits, count)
 
     def _thin(self, level: int) -> tuple[Indices, GroupedTree]:
-        """Keep each cell's most exact label. Its place alone breaks ties, whatever else is there."""
+        """Keep each cell's most exact label. Only its own place breaks ties."""
         if level not in self._thinned:
             # Cells nest, so a finer level has all the candidates.
             finer = max((other for other in list(self._thinned) if other < level), default=None)
