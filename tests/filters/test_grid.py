@@ -16,19 +16,26 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from ffccrf import FFCCRFRegressor, PredictionColumn
+from ffccrf import FFCCRFRegressor, PredictionColumn, RegularGrid
 from ffccrf._filters import BACKENDS, SpreadError
-from ffccrf._filters.grid import RegularGrid, tiles
 from ffccrf._filters.grid import filter as grid_filter
+from ffccrf._filters.grid import tiles
 from ffccrf._filters.grid.filter import GridEvaluator
 from ffccrf._filters.grid.stencil import stencils
 
 GRID, LATTICE = BACKENDS["grid"], BACKENDS["lattice"]
+SCATTERED = 20.0 * np.arange(40_000).repeat(3).reshape(-1, 3)
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def _on_tiles(monkeypatch):
+    """Most clouds here are small enough to be kept as pairs, which one test compares with tiles."""
+    monkeypatch.setattr(grid_filter, "_ENTRIES_PER_NODE", 0)
 
 
 def relative_error(result, expected):
@@ -96,6 +103,25 @@ def test_new_points_are_within_tol_across_and_around_the_tiles(rng, d, monkeypat
     assert sums.min() >= 0
 
 
+@pytest.mark.parametrize("d", [1, 2, 3])
+@pytest.mark.parametrize("tol", [1e-1, 1e-3, 1e-6])
+def test_pairs_are_the_same_matrix_as_tiles(rng, d, tol, monkeypatch):
+    cloud = cloud_of(rng.uniform(0, 60 / d, (60, d)), rng.choice([3, 4, 9], 60))
+    on_tiles = RegularGrid(cloud, tol)
+    monkeypatch.setattr(grid_filter, "_ENTRIES_PER_NODE", np.inf)
+    as_pairs = RegularGrid(cloud, tol)
+    assert on_tiles.n_nodes > as_pairs.n_nodes == 0
+    assert_allclose(dense(as_pairs), dense(on_tiles), rtol=1e-12, atol=1e-16)
+
+
+def test_scattered_points_are_kept_as_pairs_and_dense_ones_are_not(rng, monkeypatch):
+    monkeypatch.undo()
+    assert_allclose(RegularGrid(SCATTERED) @ np.ones(len(SCATTERED)), 1, atol=1e-3)
+    assert RegularGrid(rng.uniform(0, 20, (4000, 3))).n_nodes > 0
+    with pytest.raises(SpreadError, match="GiB"):
+        RegularGrid(np.vstack([SCATTERED, rng.normal(size=(30_000, 3))]))
+
+
 def test_only_occupied_space_is_stored(rng):
     points = rng.normal(size=(2000, 3))
     sphere = 60 * points / np.linalg.norm(points, axis=1, keepdims=True)
@@ -109,7 +135,7 @@ def test_only_occupied_space_is_stored(rng):
 @pytest.mark.parametrize(
     ("points", "tol", "message"),
     [
-        (np.arange(40_000.0).repeat(3).reshape(-1, 3) * 20, 1e-3, r"take 1\.2 GiB.*lattice"),
+        (SCATTERED, 1e-3, r"take 1\.2 GiB.*lattice"),
         ([[0.0], [1e9]], 1e-3, r"spread of 1e\+09"),
         ([[0.0], [1e7]], 1e-9, r"spread of 1e\+07"),
         ([[0.0] * 3, [5e7] * 3], 1e-3, r"spread of 5e\+07"),
@@ -164,7 +190,8 @@ def test_a_model_on_the_grid_is_the_exact_model(neighbors):
     assert np.abs(grid - exact).max() < min(1e-3, 0.1 * np.abs(lattice - exact).max())
 
 
-def test_automatic_kernels_work_on_the_grid(rng):
+def test_automatic_kernels_work_on_the_grid(rng, monkeypatch):
+    monkeypatch.undo()
     places = rng.uniform(0, 10, (600, 3))
     y = np.sin(places[:, 0]) * np.cos(places[:, 1])
     X = np.column_stack([places, y + rng.normal(0, 0.5, 600)])
@@ -192,7 +219,7 @@ def test_threads_change_no_bit(rng, d, width):
 
 FORK_AND_RUN_OUT_OF_MEMORY = """
 import os, resource, signal, numpy as np
-from ffccrf._filters.grid import RegularGrid
+from ffccrf import RegularGrid
 points, ones = np.random.default_rng(0).uniform(0, 40, (30_000, 3)), np.ones(30_000)
 expected = RegularGrid(points) @ ones
 if os.fork():

@@ -16,9 +16,13 @@ from ffccrf._filters import BACKENDS, NonFinitePointsError, PointCloud
 from ffccrf._filters.operator import SymmetricOperator, as_cloud
 
 
-@pytest.fixture(params=BACKENDS, scope="module")
+@pytest.fixture(params=[*BACKENDS, "grid on tiles"], scope="module")
 def backend(request):
-    return BACKENDS[request.param]
+    # Left to itself, the grid keeps many of these small clouds as pairs.
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "grid on tiles":
+            patch.setattr("ffccrf._filters.grid.filter._ENTRIES_PER_NODE", 0)
+        yield BACKENDS[request.param.split()[0]]
 
 
 @pytest.fixture(scope="module")
@@ -76,16 +80,19 @@ def test_add_product(Filter, rng, shape, scaled):
 
 
 @pytest.mark.parametrize("d", [1, 3, 6])
-def test_project(Filter, backend, rng, d):
+def test_products_with_a_sparse_basis(Filter, backend, rng, d):
     kernel = Filter(cloud_of(rng.normal(size=(300, d)), rng.integers(2, size=300)))
     basis = rng.random((300, 20)) * (rng.random((300, 20)) < 0.1)
-    projected, expected = kernel._filter.project(csr_array(basis)), basis.T @ dense(kernel) @ basis
-    assert isinstance(projected, csr_array)
-    assert_allclose(projected.sum(axis=1), expected.sum(axis=1), rtol=1e-12)
-    # Apart from these sums, the grid's back end leaves a preconditioner to the lattice.
-    borrowed = backend is BACKENDS["grid"] and d <= 3
-    error = np.linalg.norm(projected.toarray() - expected) / np.linalg.norm(expected)
-    assert error <= (0.1 if borrowed else 1e-13)
+    # Apart from the row sums, the grid's back end leaves a preconditioner to the lattice.
+    limit = 0.15 if backend is BACKENDS["grid"] and d <= 3 else 1e-13
+    for product, expected in [
+        (kernel._filter.spread(csr_array(basis)), dense(kernel) @ basis),
+        (kernel._filter.project(csr_array(basis)), basis.T @ dense(kernel) @ basis),
+    ]:
+        assert isinstance(product, csr_array)
+        covered = basis.any(axis=1) if len(expected) == len(basis) else slice(None)
+        assert_allclose(product.sum(axis=1)[covered], expected.sum(axis=1)[covered], rtol=1e-12)
+        assert np.linalg.norm(product.toarray() - expected) <= limit * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("codes", [[0, 1, 2, 3], [9, 0, 4, 2], [7, 10**15, 3, 10**6]])

@@ -66,22 +66,31 @@ def _grid_or_lattice(points: PointCloud, grid: Callable[[], T], lattice: Callabl
 
 
 class _FieldGrid(GridFilter):
-    """A grid that a solver's coarse level can afford."""
+    """A grid that a solver's coarse level can afford.
+
+    Its own products with a basis would cost more than the steps that they save. So they are the
+    lattice's, with the diagonal that gives them the grid's row sums. Those are what matters: with
+    them, the field's matrix stays definite and keeps its softest mode.
+    """
 
     def __init__(self, cloud: PointCloud, tol: float) -> None:
         super().__init__(cloud, tol)
         self._cloud = cloud
 
-    def project(self, basis: csr_array) -> csr_array:
-        """Project the lattice's matrix, with the diagonal that gives it this one's row sums.
+    def spread(self, basis: csr_array) -> csr_array:
+        lattice, lacking = self._stand_in(basis)
+        return csr_array(lattice.spread(basis) + lacking)
 
-        The grid's own projection would cost more than the steps that it saves. The row sums are
-        what matters: with them, the field's matrix stays definite and keeps its softest mode.
-        """
+    def project(self, basis: csr_array) -> csr_array:
+        lattice, lacking = self._stand_in(basis)
+        return csr_array(lattice.project(basis) + basis.T @ lacking)
+
+    def _stand_in(self, basis: csr_array) -> tuple[Filter, csr_array]:
+        """Return the lattice, and what to add to its product with the basis."""
         lattice, total = _LATTICE.filter(self._cloud), basis @ np.ones(basis.shape[1])
         lacking = self @ total - lattice @ total
         diagonal = np.divide(lacking, total, out=np.zeros(len(total)), where=total != 0)
-        return csr_array(lattice.project(basis) + basis.T @ diags_array(diagonal) @ basis)
+        return lattice, diags_array(diagonal) @ basis
 
 
 class RegularGrid(SymmetricOperator):
@@ -105,6 +114,7 @@ class RegularGrid(SymmetricOperator):
     ----------
     n_nodes : int
         The number of grid nodes. A product takes time and up to 24 bytes of memory for each.
+        It is 0 for points so scattered that the same matrix is kept as a list of pairs instead.
 
     Examples
     --------

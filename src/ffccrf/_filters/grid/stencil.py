@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import BSpline, PPoly
 from scipy.linalg import toeplitz
 
-from ffccrf._support.types import Floats
+from ffccrf._support.types import Floats, Indices
 
 MAX_DIMENSIONS = 3
 MIN_TOL, MAX_TOL = 1e-9, 0.1
@@ -50,6 +51,22 @@ class Stencil:
     @property
     def patch_size(self) -> int:
         return self.side**self.d
+
+    @property
+    def reach(self) -> int:
+        """The most cells between two points that meet."""
+        return len(self.taps) + len(self.spline) - 2
+
+    def weights(self, offsets: Floats) -> Floats:
+        """Return the (n, width) weights on the nodes, from places along one axis in cells."""
+        return np.vander(offsets - np.floor(offsets), len(self.spline)) @ self.spline
+
+    def between(self, first: Floats, second: Floats, cells_apart: Indices) -> Floats:
+        """Return one axis's kernel between pairs of points, from their weights."""
+        width = len(self.spline)
+        band = _band(self.taps, 2 * self.reach + width)[self.reach :][:width]
+        blocks = sliding_window_view(band, width, axis=1).swapaxes(0, 1)[cells_apart + self.reach]
+        return np.einsum("pi,pi->p", first, np.einsum("pij,pj->pi", blocks, second))
 
     def self_weights(self, offsets: Floats) -> Floats:
         """Return the kernel between each point and itself, from its (d, n) places in cells."""
@@ -127,7 +144,7 @@ def _largest_error(spline: Floats, spacing: float, taps: Floats) -> float:
     n_cells = len(taps) + width
     weights = np.vander(places, width) @ spline
     blurred = weights @ _band(taps, n_cells + width - 1)[:width]
-    kernel = np.lib.stride_tricks.sliding_window_view(blurred, width, axis=1) @ weights.T
+    kernel = sliding_window_view(blurred, width, axis=1) @ weights.T
     distances = np.arange(n_cells)[:, None] + places - places[:, None, None]
     return float(np.abs(kernel - np.exp(-0.5 * (spacing * distances) ** 2)).max())
 

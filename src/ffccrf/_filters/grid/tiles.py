@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from ffccrf._filters.grid.stencil import cheapest_stencil
+from ffccrf._filters.grid.stencil import Stencil, cheapest_stencil
 from ffccrf._filters.interface import PointCloud, SpreadError
 from ffccrf._filters.operator import non_finite_error
 from ffccrf._support.types import Floats, Indices
@@ -47,6 +47,12 @@ class Placement:
         part = slice(starts[0], starts[-1])
         offsets = np.ascontiguousarray(self.offsets[:, part])
         return Placement(self.tiles[first:stop], starts - starts[0], self.rows[part], offsets)
+
+    def self_weights(self, stencil: Stencil) -> Floats:
+        """Return the matrix's diagonal, in the order of the cloud's rows."""
+        weights = np.empty(len(self.rows))
+        weights[self.rows] = stencil.self_weights(self.offsets)
+        return weights
 
     def runs(self) -> tuple[Indices, Indices]:
         """Return the bounds of the runs of points, and the place of each run's tile."""
@@ -92,6 +98,13 @@ class Tiling:
         codes = codes if np.ndim(codes) == 0 else codes[near]
         found = Placement.sort(*self._locate(positions.take(near, axis=1), codes))
         return Placement(found.tiles, found.starts, near[found.rows], found.offsets)
+
+    def cells_of(self, points: Placement) -> tuple[Indices, Indices]:
+        """Return the (d, n) cells of placed points, and their groups' codes."""
+        groups, keys = np.divmod(points.tiles.repeat(np.diff(points.starts)), self._group_stride)
+        above = np.array([*self.strides[1:], self._group_stride])[:, None]
+        tiles = keys % above // np.array(self.strides)[:, None]
+        return tiles * self._cells + points.offsets.astype(np.intp), groups
 
     def _codes(self, cloud: PointCloud) -> Indices:
         """Return each group's place among the labels; for a cloud without groups, one place."""
