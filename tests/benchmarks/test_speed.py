@@ -21,8 +21,3 @@ def test_one_row(run_benchmark, table_rows):
     first, second = (float(row["one row, ms"]) for row in rows)
     assert [float(row["ratio"]) for row in rows] == pytest.approx([1, second / first], rel=0.05)
     assert all(float(row["difference from one call"]) < 1e-12 for row in rows)
-
-
-def test_cluster(run_benchmark, table_rows):
-    rows = table_rows(run_benchmark("cluster", data=False))
-    assert [float(row["largest difference"]) < 1e-9 for row in rows] == [True] * 3

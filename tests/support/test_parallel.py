@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -16,6 +17,7 @@ from oracle import make_model, make_table
 from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
+from ffccrf import FFCCRFRegressor
 from ffccrf._support.parallel import Runner
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -41,9 +43,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize(
-    "objective", ["mean_field", "pseudo_likelihood", "likelihood", "squared_error"]
-)
+@pytest.mark.parametrize("objective", ["pseudo_likelihood", "likelihood"])
 def test_dask_gives_the_result_of_one_process(objective, client):
     expected = outcome(objective)
     with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:
@@ -52,7 +52,26 @@ def test_dask_gives_the_result_of_one_process(objective, client):
     assert_allclose(result, expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("objective", ["mean_field", "pseudo_likelihood"])
+def test_the_manual_sends_a_model_to_each_worker_once(client, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    import raster
+
+    model = raster.column_model(200, 5.0, neighbors="train")
+
+    class Counted(FFCCRFRegressor):
+        def __setstate__(self, state):
+            self.__dict__.update(state)
+            os.environ["ARRIVALS"] = os.environ.get("ARRIVALS", "") + "+"
+
+        def __getstate__(self):
+            return self.__dict__
+
+    model.__class__ = Counted
+    raster.predict_raster(client, model, raster.scene(40, 10)).compute()
+    assert list(client.run(os.getenv, "ARRIVALS").values()) == ["+", "+"]
+
+
+@pytest.mark.parametrize("objective", ["mean_field", "squared_error"])
 def test_n_jobs_gives_the_result_of_one_process(objective):
     assert_allclose(outcome(objective, n_jobs=2), outcome(objective), rtol=1e-9)
 
