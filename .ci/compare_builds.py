@@ -15,7 +15,7 @@ from ffccrf import (
 )
 from ffccrf.image import dense_crf, nl_means
 
-# Compilers may fuse and order float32 operations differently.
+# Compilers may fuse and order float32 operations differently, also within a float64 result.
 TOLERANCE = 1e-6
 
 
@@ -40,8 +40,9 @@ def results():
     yield "non-local means", nl_means(image, 25)
     probabilities, table = rng.dirichlet(np.ones(5), image.shape), rng.random((5, 5)) / 4
     for dtype in np.float32, np.float64:
-        refined = dense_crf(probabilities.astype(dtype), image.clip(0, 255), compatibility=table)
-        yield f"dense CRF, {dtype.__name__}", refined
+        # One step: later ones would magnify the rounding.
+        given = probabilities.astype(dtype), image.clip(0, 255)
+        yield f"dense CRF, {dtype.__name__}", dense_crf(*given, n_steps=1, compatibility=table)
 
     places = rng.uniform(0, 20, (4000, 2))
     y = np.sin(places).prod(axis=1) + rng.normal(0, 0.3, 4000)

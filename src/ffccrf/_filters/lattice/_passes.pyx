@@ -64,7 +64,7 @@ cdef enum:
     BATCH_BYTES = 1 << 19
     # but each batch walks the caller's rows again, so many rows justify more room on the vertices.
     BATCH_BYTES_PER_POINT = 16
-    # These bound a vertex's bytes in a batch. Both are whole packs, so batches have no padding.
+    # These bound a vertex's bytes in a batch. Halving one gives the other, through whole packs.
     MIN_BATCH = 96
     MAX_BATCH = 384
     # Fewer bytes of vertices than this are not worth waking a thread for.

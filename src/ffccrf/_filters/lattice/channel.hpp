@@ -107,12 +107,14 @@ void slice_channel(const Tile& target, Dimensions d, const T* vertices, const Ch
                 const int i = start + 4 * quad;
                 const Four factors = out.factors(i);
                 Four sum{};
-                for_each_weight<T>(tile.fractions + i, d, [&](int k, const Four& weight) FFCCRF_LAMBDA {
+                const auto add_corner = [&](int k, const Four& weight) FFCCRF_LAMBDA {
                     // Four loads are quicker than a gather instruction on many processors.
                     const Corner* at = tile.fractions + (d + k) * BLOCK + i;
-                    sum = sum + weight * factors * pack_of(vertices[at[0]], vertices[at[1]],
-                                                           vertices[at[2]], vertices[at[3]]);
-                });
+                    const Four values =
+                        pack_of(vertices[at[0]], vertices[at[1]], vertices[at[2]], vertices[at[3]]);
+                    sum = sum + weight * factors * values;
+                };
+                for_each_weight<T>(tile.fractions + i, d, add_corner);
                 (add ? Four::load(out.data + i) + sum : sum).store(out.data + i);
             });
         }

@@ -61,9 +61,9 @@ void slice_channels(const Shard& shard, const T* vertices, const Signal& out, bo
         const bool in_place = may_overrun && !add && row + BLOCK < shard.stop;
         const int limit = in_place ? BLOCK : rows_per_tile(layout);
         for_each_tile(shard, row, out, limit, [&](const Tile& tile) {
-            if (in_place) return slice_tile(shard, tile, out, vertices, out.row<T>(row), out.stride);
-            slice_tile(shard, tile, out, vertices, copy, out.n_channels);
-            deliver(copy, tile, out, add);
+            T* rows = in_place ? out.row<T>(row) : copy;
+            slice_tile(shard, tile, out, vertices, rows, in_place ? out.stride : out.n_channels);
+            if (!in_place) deliver(copy, tile, out, add);
         });
     }
 }

@@ -37,7 +37,8 @@ void splat_channels(const Shard& shard, const Signal& values, Totals<Packed>& to
         for_each_tile(shard, row, values, limit, [&](const Tile& tile) {
             if (is_last) std::fill_n(copy, tile.padded_count() * layout.width, T{0});
             for (int i = 0; is_last && i < tile.count; ++i) {
-                std::copy_n(values.row<T>(tile.row + i), values.n_channels, copy + i * layout.width);
+                const T* source = values.row<T>(tile.row + i);
+                std::copy_n(source, values.n_channels, copy + i * layout.width);
             }
             const T* rows = is_last ? copy : values.row<T>(tile.row);
             const size_t stride = is_last ? layout.width : values.stride;

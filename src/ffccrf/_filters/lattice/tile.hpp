@@ -79,7 +79,8 @@ FFCCRF_INLINE void for_each_weight(const Fraction* fractions, Dimensions d, Visi
 }
 
 // Call visit(i, corners, weights) for each point, with strides of BLOCK and STRIP. The weights
-// include ONE and the factor that the signal has for the point's row.
+// include ONE and the factor that the signal has for the point's row. The `vertices`, of this
+// `width`, are only requested ahead.
 template <class T, class Dimensions, class Visit>
 FFCCRF_INLINE void for_each_point(const Tile& tile, Dimensions d, const Signal& signal,
                                   const T* vertices, size_t width, Visit visit) {
