@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from ffccrf import PermutohedralLattice
 from ffccrf._filters.exact import ExactFilter
-from ffccrf._filters.lattice import _passes, evaluator
+from ffccrf._filters.lattice import LatticeBackend, _passes, evaluator
 from ffccrf._filters.lattice import filter as lattice_filter
 from ffccrf._filters.lattice.evaluator import LatticeEvaluator
 from ffccrf._filters.lattice.frame import frame_cloud
@@ -253,3 +253,11 @@ def test_a_sparse_basis_spreads_as_a_dense_one(rng, make):
     matrix = make(cloud_of(rng.normal(size=(200, 3))))
     basis = rng.random((200, 6)) * (rng.random((200, 6)) < 0.05)
     assert_allclose(matrix.spread(csr_array(basis)).toarray(), matrix @ basis, atol=1e-13)
+
+
+def test_an_anchored_lattice_has_a_vertex_at_the_origin(rng):
+    points = rng.normal(size=(200, 3)) + np.array([5.3, -2.1, 0.7])
+    anchored = LatticeBackend().anchored().filter(cloud_of(points))
+    # Two far corners centre the twin on the origin, and touch no other point.
+    twin = NaiveLattice(np.r_[points, np.full((2, 3), 99.0) * [[1], [-1]]])
+    assert_allclose(anchored @ np.ones(200), (twin @ np.ones(202))[:200], rtol=1e-12)

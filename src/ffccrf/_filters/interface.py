@@ -155,6 +155,13 @@ class Backend(ABC):
         """Return the weight that each point is meant to have on itself, without a filter."""
         return 1.0
 
+    def anchored(self) -> "Backend":
+        """Return a back end whose filters' mesh, if it can, has a node at the origin.
+
+        That is where pydensecrf's lattice lies, so the two then make nearly the same errors.
+        """
+        return self
+
     def for_search(self, n_dimensions: int) -> "Backend":
         """Return the quickest back end that is good enough to choose bandwidths by."""
         return self

@@ -21,8 +21,14 @@ class LatticeBackend(Backend):
     max_dimensions = _build.DIMENSION_LIMIT
     accurate_dimensions = 7
 
+    # A filter's lattice is centred on its points, which lets them lie far from the origin.
+    centred: bool = True
+
     def filter(self, points: PointCloud) -> Filter:
-        return LatticeFilter(points)
+        return LatticeFilter(points, self.centred)
+
+    def anchored(self) -> Backend:
+        return replace(self, centred=False)
 
     def evaluator(self, points: PointCloud, values: Floats) -> Evaluator:
         return LatticeEvaluator(points, values)

@@ -31,8 +31,8 @@ def _is_scattered(n_vertices: int, shards: list[ShardArrays]) -> bool:
 class LatticeFilter(Filter):
     """Splat, blur and slice over the vertices next to the points."""
 
-    def __init__(self, cloud: PointCloud) -> None:
-        columns, frame = frame_cloud(cloud)
+    def __init__(self, cloud: PointCloud, centred: bool = True) -> None:
+        columns, frame = frame_cloud(cloud, centred)
         d = len(cloud.columns)
         n_threads = threads_for(len(cloud), d)
         vertices, shards = _build.locate_points(columns, frame, n_threads)

@@ -51,8 +51,11 @@ class Frame(NamedTuple):
         return _build.Columns(columns, np.where(known, codes.astype(np.intp), unknown))
 
 
-def frame_cloud(cloud: PointCloud) -> tuple[_build.Columns, Frame]:
-    """Check a cloud, and return it as the native code reads it, with a frame that holds it."""
+def frame_cloud(cloud: PointCloud, centred: bool = True) -> tuple[_build.Columns, Frame]:
+    """Check a cloud, and return it as the native code reads it, with a frame that holds it.
+
+    A vertex lies at the middle of each group if `centred`, and otherwise at the origin.
+    """
     _check_size(cloud)
     labels, codes, n_groups = _group_codes(cloud.groups)
     columns = _build.Columns(_float_columns(cloud), codes)
@@ -66,6 +69,8 @@ def frame_cloud(cloud: PointCloud) -> tuple[_build.Columns, Frame]:
     factors = lengths * cloud.scales
     with np.errstate(invalid="ignore", over="ignore"):
         low, high = boxes[0] / 2, boxes[1] / 2
+        if not centred:
+            low, high = np.minimum(low, -high), np.maximum(high, -low)
         centres = low + high
         half_widths = (high - low).max(axis=0, initial=0.0)
         reach = np.ceil(np.abs(basis * factors) @ half_widths) + MARGIN
