@@ -16,7 +16,7 @@ from ffccrf._support.types import Floats
 
 _MAX_EXACT_ROWS = 3_000
 # Draws go through the filter together, as many as fit this many numbers.
-_BATCH_NUMBERS, _MAX_BATCH = 2**22, 16
+_BATCH_NUMBERS, _MAX_BATCH = 2**22, 8
 _MIN_DRAWS = 4
 # Well below the number of draws, as dense algebra also has a matrix to invert.
 _PASSES_PER_TERM = 4

@@ -83,7 +83,7 @@ def warn_of_bandwidth(
     group_size = len(axes[0][0]) / (1 if groups is None else groups.max() + 1)
     if not spreads.any() or group_size < 2:
         return  # no bandwidth would do better
-    if mean_degree < _LONELY_DEGREE:
+    if mean_degree < _LONELY_DEGREE**kernel.order:
         problem = "leaves nearly every row alone"
     elif (spreads < _CROWDED_SPREAD * numeric_bandwidths(kernel)).all():
         problem = "joins all rows alike"
