@@ -2,7 +2,6 @@
 
 import importlib
 import multiprocessing
-import resource
 import sys
 import time
 from collections.abc import Callable, Collection
@@ -51,6 +50,8 @@ def measure(method: Method, table: Table, splits: list[Split]) -> dict[str, floa
 
 
 def _measure_here(method: Method, table: Table, splits: list[Split]) -> dict[str, float]:
+    import resource  # not on Windows, where the tests import this file too
+
     importlib.import_module(method.package)  # before the clock starts
     scores = []
     with threadpool_limits(1):

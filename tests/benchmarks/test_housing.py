@@ -1,9 +1,12 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.model_selection import train_test_split
 
 N_ROWS = 300
+needs_fork = pytest.mark.skipif(sys.platform == "win32", reason="measures memory in a fork server")
 
 
 @pytest.fixture
@@ -93,6 +96,7 @@ def test_method_beats_the_mean(load, method, name):
     assert (std > 0).all()
 
 
+@needs_fork
 def test_script_prints_each_part(houses, run_benchmark, table_rows):
     printed = run_benchmark("housing", "--sets", "king_county", "--methods", "trees")
     random, blocked, alone, repeated = table_rows(printed)
@@ -102,6 +106,7 @@ def test_script_prints_each_part(houses, run_benchmark, table_rows):
     assert repeated["copies"] == "10"
 
 
+@needs_fork
 def test_script_skips_a_method_whose_package_is_missing(houses, run_benchmark, monkeypatch):
     from _housing_methods import METHODS
 

@@ -144,3 +144,17 @@ def test_a_long_table_is_searched_on_a_sample(kernels, monkeypatch):
     model = model_of(kernels).fit(*hidden_surface(8000, 4, (0, 2)))
     X, y = hidden_surface(500, 4, (0, 2), seed=1)
     assert rmse(model.predict(X), y) < 0.225
+
+
+def test_folds_by_station_give_a_kernel_that_reaches_a_new_station():
+    rng = np.random.default_rng(0)
+    station = np.repeat(np.arange(100), 8)
+    places = rng.uniform(0, 10, 100)[station]
+    X = np.column_stack([places, rng.normal(size=800), np.zeros(800)])
+    y = np.sin(places) + rng.normal(0, 0.3, 100)[station] + rng.normal(0, 0.05, 800)
+    kernels = [("near", GaussianKernel([0]))]
+    by_row, by_station = (
+        model_of(kernels, variance="calibrated").fit(X, y, groups=groups).kernels_[0][1].bandwidth
+        for groups in (None, station)
+    )
+    assert by_row < 0.05 < by_station

@@ -56,15 +56,18 @@ class Neighbours(NamedTuple):
         """Return the weight of each neighbour's label, and 0 where there is none."""
         return np.isfinite(self.distances) * (1.0 if weights is None else weights[self.rows])
 
-    def averager(self, n_labels: int, weights: Floats | None, softness: float = 2.0) -> csr_array:
-        """Return the matrix that averages labels, with weights that fall off with their rank.
+    def shares(self, weights: Floats | None, softness: float = 2.0) -> Floats:
+        """Return each neighbour's share in an average, which falls off with its rank.
 
         Ranks need no bandwidth, and follow the density of the labels. A higher `softness` spreads
-        the weight over more of them.
+        the shares over more of them.
         """
-        n_rows, count = self.rows.shape
-        shares = self.presence(weights) * (np.arange(count) + softness) ** -1.5
-        shares /= shares.sum(axis=1, keepdims=True) + 1e-300
+        shares = self.presence(weights) * (np.arange(self.rows.shape[1]) + softness) ** -1.5
+        return shares / (shares.sum(axis=1, keepdims=True) + 1e-300)
+
+    def averager(self, n_labels: int, weights: Floats | None, softness: float = 2.0) -> csr_array:
+        """Return the `shares` as a matrix, for many columns of labels."""
+        shares, (n_rows, count) = self.shares(weights, softness), self.rows.shape
         starts = np.arange(0, shares.size + 1, count)
         return csr_array((shares.ravel(), self.rows.ravel(), starts), shape=(n_rows, n_labels))
 

@@ -48,10 +48,12 @@ def choose_kernels(
     The search tries the `positions` that the base models found, or else those of the schema.
     """
     graph = Rows(data.table.n_rows, data.groups)
+    bases_see_labels = searches(options) and positions is not None
+    held_out = _held_out(options, data, graph, splits, bases_see_labels)
     chooser = _Chooser(
         coordinates,
         graph,
-        _held_out(options, data, graph, splits),
+        held_out,
         splits.distinct,
         make_scorer,
         given.backend,
@@ -69,11 +71,17 @@ def choose_kernels(
     )
 
 
-def _held_out(options: Options, data: TrainingTable, graph: Rows, splits: Splits) -> HeldOut | None:
-    """Return the folds if they say that a new row lies further from the labels than an old one."""
+def _held_out(
+    options: Options, data: TrainingTable, graph: Rows, splits: Splits, bases_see_labels: bool
+) -> HeldOut | None:
+    """Return the folds, unless predicting each row from all the others is a fair test.
+
+    It is not if the folds say that a new row lies further from the labels than an old one. Nor is
+    it beside base models that use the labels nearby: a kernel would gain by seeing one fold more.
+    """
     # Shuffled folds may keep repeated rows together, but only one of those is searched.
     is_random = splits.shuffled or (isinstance(options.cv, Integral) and data.fold_groups is None)
-    if is_random or options.neighbors == "batch":
+    if (is_random and not bases_see_labels) or options.neighbors == "batch":
         return None
     if not any(shares_groups(graph, fold) for fold in splits.folds):
         return None  # kernels can only join the rows of a new graph to each other

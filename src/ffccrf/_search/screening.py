@@ -75,7 +75,7 @@ class Screen:
         return [sets[index] for index in np.argsort(np.negative(scores), kind="stable")]
 
     def maps(self, sets: list[Columns]) -> list[Columns]:
-        """Return the first few sets that look like a map's two columns: side by side, in one unit."""
+        """Return the first few sets that look like a map: two adjacent columns in one unit."""
         pairs = (s for s in sets if len(s) == 2 and abs(s[0] - s[1]) == 1)
         return list(islice(filter(self._is_map, pairs), _MOST_MAPS))
 

@@ -27,7 +27,7 @@ _JOINED_SPREADS = 0.5
 _LEAST_GAIN = 4.0
 # A round must also cut the squared error by this many standard errors, and by this share. Its first
 # kernel must show half of each, or the round is not worth its time.
-_LEAST_T, _LEAST_SHARE = 2.5, 0.003
+_LEAST_T, _LEAST_SHARE = 2.5, 0.005
 
 
 def learn_bandwidths(

@@ -13,6 +13,9 @@ from ffccrf._support.types import Floats, Fold, Mask
 
 # The trees see the mean of this many nearest labels: from the next door to the district.
 _COUNTS = np.array([1, 4, 12, 32])
+_IS_AMONG = (np.arange(_COUNTS[-1])[:, None] < _COUNTS).astype(np.float64)
+# The neighbours of this many new rows take some ten megabytes.
+_BATCH_ROWS = 8192
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,13 @@ class NearbyLabels(Stored):
             labels = self._joined_by(rows.places.take(known), rows.y[known], line[known])
             own = np.full(len(line), -1)
             own[known] = len(self.y) + np.arange(len(known))
-        return labels._summary(line, labels.places.nearest(rows.places, _COUNTS[-1], own))
+        summaries = []
+        for start in range(0, len(line), _BATCH_ROWS):
+            batch = slice(start, start + _BATCH_ROWS)
+            places, skipped = rows.places.take(batch), None if own is None else own[batch]
+            neighbours = labels.places.nearest(places, _COUNTS[-1], skipped)
+            summaries.append(labels._summary(line[batch], neighbours))
+        return np.vstack(summaries)
 
     def _joined_by(self, places: Places, y: Floats, line: Floats) -> Self:
         weights = self.weights
@@ -90,14 +99,12 @@ class NearbyLabels(Stored):
         )
 
     def _summary(self, line: Floats, neighbours: Neighbours) -> Floats:
-        shared = neighbours.averager(len(self.y), self.weights) @ self.residuals
+        labels, residuals = self.y[neighbours.rows], self.residuals[neighbours.rows]
+        shared = np.einsum("ij,ij->i", neighbours.shares(self.weights), residuals)
         presence = neighbours.presence(self.weights)
-        within = np.arange(_COUNTS[-1])[:, None] < _COUNTS
-        mass = presence @ within
+        mass = presence @ _IS_AMONG
         with np.errstate(invalid="ignore"):  # a row without neighbours gets gaps
-            means = [
-                (presence * v[neighbours.rows]) @ within / mass for v in (self.y, self.residuals)
-            ]
+            means = [(presence * values) @ _IS_AMONG / mass for values in (labels, residuals)]
         reach = neighbours.distances[:, _COUNTS[1::2] - 1]
         reach[np.isinf(reach)] = np.nan
         return np.column_stack([line + self.persistence * shared, line, *means, reach])

@@ -16,12 +16,13 @@ from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats
 
 # Each pair is for the final model and for its stand-in in a fold, which serves only to learn
-# weights and intervals. With a third of the work, it errs by 1 to 3% more.
-# Plain trees must build the whole prediction, for which many small ones are the cheapest way.
-_PLAIN = Effort(160, 16, total_rate=19), Effort(60, 16, total_rate=14)
+# weights and intervals. With a third of the work, it errs by 1 to 3% more. A tree costs 10 µs in
+# every call of predict, so there are few.
+# Plain trees must build the whole prediction, for which small ones are the cheapest way.
+_PLAIN = Effort(115, 24, total_rate=14), Effort(60, 16, total_rate=14)
 # Trees that correct a linear model have less far to go, and after the labels nearby, less still.
-_AFTER_LINEAR = Effort(180, 16, total_rate=16), Effort(70, 16, total_rate=13)
-_AFTER_NEARBY = Effort(110, 31, total_rate=7.5), Effort(40, 16, total_rate=7, n_bins=63)
+_AFTER_LINEAR = Effort(120, 24, total_rate=12), Effort(70, 16, total_rate=13)
+_AFTER_NEARBY = Effort(85, 31, total_rate=6.8), Effort(40, 16, total_rate=7, n_bins=63)
 
 
 @dataclass(frozen=True)

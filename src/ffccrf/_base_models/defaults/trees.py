@@ -42,13 +42,14 @@ class Trees(Stored):
         seed: int,
     ) -> Self:
         n_rows = len(y)
-        # A table supports more and larger trees as it grows, in full from about 1,000 rows.
-        share = float(np.clip(np.sqrt(n_rows / 1000), 0.1, 1))
+        # A table supports more and larger trees as it grows, in full from about 500 rows.
+        share = float(np.clip(np.sqrt(n_rows / 500), 0.1, 1))
         n_trees = max(round(share * effort.n_trees), 10)
         model = HistGradientBoostingRegressor(
             learning_rate=min(share * effort.total_rate / n_trees, _MAX_STEP),
             max_iter=n_trees,
-            max_leaf_nodes=int(np.clip(n_rows // 450, 8, effort.n_leaves)),
+            # Large trees need about 300 rows a leaf, and a leaf holds 0.2% of the rows at least.
+            max_leaf_nodes=int(np.clip(n_rows // 300, 8, effort.n_leaves)),
             min_samples_leaf=int(np.clip(n_rows // 500, 5, 20)),
             # Categories need a bin each.
             max_bins=255 if is_category.any() else effort.n_bins,
