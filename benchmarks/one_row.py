@@ -1,4 +1,7 @@
-"""Time the prediction of a single row under neighbors="train", as the training set grows."""
+"""Time the prediction of a single row under neighbors="train", as the training set grows.
+
+With --defaults, time one row through the default model instead, as the table widens.
+"""
 
 from functools import partial
 
@@ -31,8 +34,28 @@ def difference(model: FFCCRFRegressor, new: np.ndarray) -> float:
     return float(np.abs(singly - model.predict(new[:10], return_std=True)).max())
 
 
+def default_model_ms(n_rows: int, n_columns: int) -> float:
+    """Return the median time of one row, on a table whose first two columns are a position."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 10, (n_rows + 30, n_columns))
+    y = np.sin(X[:, 0]) * np.cos(X[:, 1]) + 0.3 * X[:, 2] + rng.normal(0, 0.1, len(X))
+    model = FFCCRFRegressor(random_state=0).fit(X[:n_rows], y[:n_rows])
+    times = [seconds(partial(model.predict, row[None], return_std=True)) for row in X[n_rows:]]
+    return 1e3 * float(np.median(times))
+
+
 def main() -> None:
-    quick = argument_parser(__doc__, data=False).parse_args().quick
+    parser = argument_parser(__doc__, data=False)
+    parser.add_argument("--defaults", action="store_true", help="time the default model")
+    arguments = parser.parse_args()
+    quick = arguments.quick
+    if arguments.defaults:
+        rows = [
+            {"training rows": n, "columns": width, "one row, ms": default_model_ms(n, width)}
+            for n, width in ([(60, 3)] if quick else [(2000, 10), (300, 1000)])
+        ]
+        print_table(rows, title=f"With return_std; {hardware()}", floatfmt=".1f")
+        return
     models = {n: fitted(n) for n in ([300, 3000] if quick else [10_000, 100_000, 1_000_000])}
     # The sizes take turns, and each row is new to the caches.
     times = [

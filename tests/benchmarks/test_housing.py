@@ -113,3 +113,9 @@ def test_script_skips_a_method_whose_package_is_missing(houses, run_benchmark, m
     monkeypatch.setitem(METHODS, "gpboost", METHODS["gpboost"]._replace(package="not_installed"))
     printed = run_benchmark("housing", "--sets", "no_structure", "--methods", "gpboost")
     assert "Skipping GPBoost: pip install not_installed" in printed
+
+
+def test_one_row_through_the_default_model(run_benchmark, table_rows):
+    (row,) = table_rows(run_benchmark("one_row", "--defaults", data=False))
+    assert row["columns"] == "3"
+    assert float(row["one row, ms"]) > 0
