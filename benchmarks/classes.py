@@ -248,7 +248,7 @@ def main() -> None:
                 break
         draw_scene(tasks[0], 0, picture_path(args.output, "indian_pines.png"))
         print()
-    for name in TABLES.keys() & args.only:
+    for name in sorted(TABLES.keys() & args.only):
         compare(name, {seed: table_task(args.data, name, seed) for seed in seeds})
     if "plain" in args.only:
         methods = {"default boosted trees": boosted_trees, "FFCCRFClassifier": field}

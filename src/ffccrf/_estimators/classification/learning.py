@@ -130,7 +130,9 @@ def _learn_to_predict(
         runner = runner_of(options)
         score = PredictiveScore(graphs, options.n_steps, runner)
         optimum = most_probable(score, len(labels), prior, start, _stopping(options), runner)
-        if options.neighbors == "all":
+        # Held-out labels alone may lie much further apart than new rows will, and then their
+        # edges to each other need strong proof. Unlabelled rows show the true density.
+        if options.neighbors == "all" and len(labels) == sum(len(g.truth) for g in graphs):
             offers.append(unlinked)
     # A draw couples its rows by all that they would hear, were they labels or not.
     both = np.kron([options.neighbors != "batch", 1], np.eye(n_kernels))
