@@ -62,8 +62,10 @@ def default_classifiers(
     }
     if n_rows >= _BOOSTED_ROWS_A_CLASS * n_classes:
         models["trees"] = [_boosted(is_category, n_rows, n_classes, seed)]
-    is_position = np.array([c in positions for c in encoded_columns(table, group_position)] or [0])
-    is_band = ~is_category & (is_position == 0)
+    is_position = np.array(
+        [c in positions for c in encoded_columns(table, group_position)] or [False]
+    )
+    is_band = ~is_category & ~is_position
     if is_band.sum() > _WIDE and n_rows > 4 * _COMPONENTS:
         reduced = ScaledFeatures(is_category, is_band)
         models["component_forest"] = [reduced, _forest(n_rows, n_classes, 0.5, seed)]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from ffccrf._discrete.draws import draw_labels
@@ -37,7 +38,7 @@ class ClassInference(Stored):
 
     def with_kernels(self, kept: list[int]) -> "ClassInference":
         picking = np.eye(len(self.coupling.beta))[kept]
-        weights = self.weights.mixed(np.kron(np.eye(2), picking))
+        weights = self.weights.mixed(block_diag(picking, picking))
         return replace(self, weights=weights, coupling=self.coupling.mixed(picking))
 
     def support(self, field: ClassField) -> Floats:

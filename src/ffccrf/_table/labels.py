@@ -30,7 +30,7 @@ def read_classes(y: Any, table: Table, unlabeled: Any) -> tuple[NDArray[Any], In
     numbers = [value for value in classes.tolist() if isinstance(value, float | complex)]
     if any(isinstance(value, complex) or not value.is_integer() for value in numbers):
         raise ValueError(f"Unknown label type: continuous. y must hold classes. {_TO_REGRESS}")
-    n_labels = np.count_nonzero(np.isin(codes, np.flatnonzero(_places(levels, classes) >= 0)))
+    n_labels = int(np.sum(np.append(_places(levels, classes), -1)[codes] >= 0))
     if len(classes) > min(_MAX_CLASSES, max(n_labels, _FEW_LABELS) / 2):
         raise ValueError(
             f"y has {len(classes)} classes among {n_labels} labels, and looks continuous. Give at "

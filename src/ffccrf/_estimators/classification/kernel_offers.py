@@ -15,7 +15,9 @@ from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import Options, searches
 from ffccrf._graph.rows import Rows
 from ffccrf._kernels.coordinates import Coordinates
+from ffccrf._kernels.gaussian_kernel import GaussianKernel, used_columns
 from ffccrf._learning.trials import shares_groups
+from ffccrf._table.positions import Positions, read_positions
 
 
 def sees_labels(options: Options, bases: ClassBases) -> bool:
@@ -41,11 +43,19 @@ def offer_kernels(options: ClassificationOptions, bases: ClassBases, given: Kern
     scorers = class_scorers_of(nodes, to_labels)
     found = choose_kernels(options, data, given, coordinates, splits, scorers)
     kernels = [kernel for _, kernel in found.named]
-    if (positions := data.schema.positions) is not None:
+    if (positions := data.schema.positions or _shared_columns(kernels, coordinates)) is not None:
         family = position_kernels(positions, coordinates, rows, data.groups, to_labels)
         targets = ("outputs", "residuals") if to_labels else ("outputs",)
         kernels += [clone(kernel).set_params(on=on) for kernel in family for on in targets]
     return renamed(replace(given, named=[("", kernel) for kernel in kernels]), bases)
+
+
+def _shared_columns(kernels: list[GaussianKernel], coordinates: Coordinates) -> Positions | None:
+    """Take for the position the columns of X that all the search's kernels have."""
+    listed = [used_columns(kernel) for kernel in kernels] or [[]]
+    shared = [c for c in listed[0] if all(c in columns for columns in listed)]
+    own = [column for column in shared if column not in coordinates.predictions]
+    return read_positions(coordinates.table, own) if own else None
 
 
 def renamed(kernels: KernelSet, bases: ClassBases) -> KernelSet:

@@ -46,7 +46,7 @@ def position_kernels(
         if not (spacing := _spacing(axes, units, own_groups)):
             continue
         extra = components[:room]
-        shapes = [(scale, [], []) for scale in _SCALES]
+        shapes: list[tuple[float, list[str], list[float]]] = [(scale, [], []) for scale in _SCALES]
         shapes += [(scale, extra, [width] * len(extra)) for scale, width in joined if extra]
         for scale, more, widths in shapes:
             kernel = GaussianKernel([*columns, *more] or None, latlon=positions.latlon)
