@@ -102,7 +102,7 @@ def draw(maps: dict[str, tuple[Split, dict[str, Any]]], size: int, path: Path) -
                 )
                 ax.set_title(f"{method}\n{title}", fontsize=9)
             figure.colorbar(shown, ax=pair, shrink=0.8)
-    figure.savefig(path, dpi=100)
+    figure.savefig(path, dpi=100, pil_kwargs={"quality": 90})
     plt.close(figure)
 
 
@@ -143,7 +143,7 @@ def main() -> None:
     if grids:
         print_table(grids, title=f"{OURS} when a {size}×{size} grid joins the call")
     if maps:
-        draw(maps, size, picture_path(arguments.output, "maps.png"))
+        draw(maps, size, picture_path(arguments.output, "maps.jpg"))
 
 
 if __name__ == "__main__":

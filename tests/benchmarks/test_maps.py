@@ -15,7 +15,7 @@ def test_the_maps_benchmark_scores_and_draws_each_method(
     assert [float(row["RMSE"]) < 0.2 for row in rows[:3]] == [True] * 3
     assert float(rows[0]["ratio to kriging"]) == 1
     assert float(rows[-1]["median change of deviation, %"]) < 10
-    assert (tmp_path / "maps.png").exists()
+    assert (tmp_path / "maps.jpg").exists()
 
 
 def test_no_station_is_both_trained_on_and_tested(dataset_file, tmp_path):
