@@ -130,6 +130,14 @@ def test_on_the_lattice_no_label_votes_for_itself():
     torch.testing.assert_close(found, cross_entropy(logits, labels))
 
 
+def test_the_loss_of_a_label_whose_probability_underflows():
+    logits = torch.tensor([200.0, 0.0]).view(1, 2, 1, 1).requires_grad_()
+    loss = DenseCRF(2).loss(logits, torch.zeros(1, 1, 1, 1), torch.ones(1, 1, 1).long())
+    loss.backward()
+    assert loss.item() == pytest.approx(2 * 200)
+    assert logits.grad.ravel().tolist() == pytest.approx([2, -2])
+
+
 def test_pictures_without_labels_add_nothing():
     layer, (logits, image, labels) = DenseCRF(3), two_regions(2)
     labels[0] = -100

@@ -6,13 +6,12 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ffccrf.image import _kernels
 from ffccrf.torch._inputs import as_maps, check_count, pixel_rows, read_labels, read_logits
-from ffccrf.torch._kernel import Kernel
-from ffccrf.torch._mean_field import refined_logits, weighted
+from ffccrf.torch._mean_field import refined_logits
 from ffccrf.torch._pixel_field import PixelField
+from ffccrf.torch._pseudo_likelihood import summed_loss
 from ffccrf.torch._refit import Example, best_temperature, raise_expected_accuracy
 
 
@@ -72,7 +71,7 @@ class DenseCRF(PixelField):
     >>> logits = torch.cat([1 - image, image], dim=1) + noise
     >>> crf = DenseCRF(2)
     >>> [int((scores.argmax(1) != labels).sum()) for scores in (logits, crf(logits, image))]
-    [145, 0]
+    [150, 0]
     >>> crf.loss(logits, image, labels).backward()
     """
 
@@ -160,22 +159,23 @@ class DenseCRF(PixelField):
         own_weight = _kernels.check_weight(cross_entropy_weight, "cross_entropy_weight")
         examples = self._examples(logits, image, labels)
         tables = self._tables(examples[0].unary)
-        labelled = [each.pixels.take(each.known) for each in examples if len(each.known)]
-        kernels = self._kernels_of(labelled, keep_self=False)
-        total = 0 * tables.sum()  # so that every parameter has a gradient, even without labels
-        for unary, _, known, classes in examples:
-            own = informed = unary.index_select(0, known)
-            if len(known):
-                informed = own + _votes(next(kernels), classes, tables)
-            total = total + functional.cross_entropy(informed, classes, reduction="sum")
-            if own_weight:
-                total = total + own_weight * functional.cross_entropy(own, classes, reduction="sum")
-        return (total / max(1, sum(len(each.known) for each in examples))).to(logits.device)
+        labelled = [each for each in examples if len(each.known)]
+        pictures = [each.pixels.take(each.known) for each in labelled]
+        # Without labels the loss is still part of the graph, so that a backward pass gives zeros.
+        total = 0 * tables.sum() + (0 if labelled else examples[0].unary[:0].sum())
+        for each, kernels in zip(
+            labelled, self._kernels_of(pictures, keep_self=False), strict=True
+        ):
+            total = total + summed_loss(
+                each.unary, each.known, each.classes, kernels, tables, own_weight
+            )
+        return (total / max(1, sum(len(each.known) for each in labelled))).to(logits.device)
 
     def refit(self, batches: Iterable[Sequence[Tensor]], *, n_epochs: int = 2) -> Self:
         """Fit the field to a frozen network by expected accuracy, and then set the temperature.
 
-        Every parameter that requires a gradient moves, starting from its present value.
+        Every parameter that requires a gradient moves, starting from its present value. Among
+        settings of about equal accuracy, it prefers those of a lower log-loss.
 
         Parameters
         ----------
@@ -200,7 +200,8 @@ class DenseCRF(PixelField):
                 )
             # Copies, since a loader may reuse its tensors.
             frozen = (part.detach().clone() if isinstance(part, Tensor) else part for part in batch)
-            examples += [each for each in self._examples(*frozen) if len(each.known)]
+            examples += [each.within_reach() for each in self._examples(*frozen)]
+        examples = [each for each in examples if len(each.known)]
         if not examples:
             raise ValueError("batches hold no labelled pixel, so there is nothing to fit.")
 
@@ -210,7 +211,7 @@ class DenseCRF(PixelField):
             return refined_logits(example.unary, kernels, couplings, self.n_steps)
 
         if self.n_steps and any(parameter.requires_grad for parameter in self.parameters()):
-            with torch.enable_grad():
+            with torch.enable_grad(), torch.autocast("cpu", enabled=False):
                 logarithms = [self.log_weights, self.log_bandwidths]
                 raise_expected_accuracy(refine, examples, logarithms, self.compatibility, n_epochs)
         self.temperature.fill_(best_temperature(refine, examples))
@@ -235,11 +236,3 @@ class DenseCRF(PixelField):
         if is_learned or (tables != torch.eye(self.n_classes, device="cpu")).any():
             return self._tables(like)
         return self.log_weights.to(like).exp()
-
-
-def _votes(kernels: list[Kernel], classes: Tensor, tables: Tensor) -> Tensor:
-    """Return what the other pixels' true classes add to each pixel's logits."""
-    present = classes.bincount().nonzero()[:, 0]  # a picture holds few of the classes
-    one_hot = (classes[:, None] == present).to(tables.dtype)
-    sums = torch.cat([kernel @ one_hot for kernel in kernels], dim=1)
-    return weighted(sums, tables[:, present].flatten(0, 1))

@@ -1,15 +1,16 @@
 """One picture's edges, as a matrix that autograd can differentiate."""
 
-from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from ffccrf._discrete.mean_field import PairwiseTerm, add_messages
 from ffccrf._graph.edges import edges_among
 from ffccrf._graph.rows import Geometry
-from ffccrf.torch._filter import filtered, points_gradient
+from ffccrf.torch._filter import points_gradient
 
 
 class Kernel:
@@ -23,24 +24,18 @@ class Kernel:
         edges = edges_among(geometry)
         assert edges is not None
         self.edges, self.points, self.keep_self = edges, points, keep_self
-        self._scale = torch.from_numpy(edges.scale)[:, None]
-
-    @cached_property
-    def _self_weights(self) -> Tensor:
-        return torch.from_numpy(self.edges.self_weights)[:, None]
 
     def product(self, values: Tensor) -> Tensor:
         """Return ``M @ values`` for (n, c) values."""
-        scale = self._scale.to(values.dtype)
-        sums = filtered(self.edges.filter, scale * values).mul_(scale)
-        if not self.keep_self:
-            sums.addcmul_(self._self_weights.to(values.dtype), values, value=-1)
-        return sums
+        sent = values.contiguous().numpy(force=True)
+        sums = np.zeros_like(sent)
+        add_messages(PairwiseTerm(self.edges, 1.0, None, self.keep_self), sent, sums, sums, False)
+        return torch.from_numpy(sums)
 
     def gradient(self, left: Tensor, right: Tensor, left_sums: Tensor, sums: Tensor) -> Tensor:
         """Return the gradient of ``⟨left, M right⟩`` in the points, given M times both."""
         assert self.points is not None
-        scale = self._scale.to(left.dtype)
+        scale = torch.from_numpy(self.edges.scale)[:, None].to(left.dtype)
         # The sums s move with the points too, which one more channel accounts for.
         shares = (left * sums + right * left_sums).sum(1, keepdim=True)
         left = torch.cat([scale * left, -0.5 * scale**2 * shares], 1)
