@@ -112,7 +112,7 @@ optional
 
 def _term(cloud: PointCloud, backend: Backend, weight: float, table: Floats | None) -> PairwiseTerm:
     _kernels.check_dimensions(len(cloud.columns), backend)
-    edges = edges_among(Geometry(cloud, backend, normalize=True))
+    edges = edges_among(Geometry(cloud, backend.anchored(), normalize=True))
     assert edges is not None
     return PairwiseTerm(edges, weight, table, keep_self=True)
 

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from ffccrf._filters import Backend
 from ffccrf.image import _kernels
 from ffccrf.torch._inputs import as_maps, check_count, pixel_rows, read_labels, read_logits
 from ffccrf.torch._mean_field import refined_logits
@@ -216,6 +217,9 @@ class DenseCRF(PixelField):
                 raise_expected_accuracy(refine, examples, logarithms, self.compatibility, n_epochs)
         self.temperature.fill_(best_temperature(refine, examples))
         return self
+
+    def _backend(self) -> Backend:
+        return super()._backend().anchored()  # as in dense_crf
 
     def _examples(self, logits: Tensor, image: Tensor, labels: Tensor) -> list[Example]:
         unary = read_logits(logits, self.n_classes)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ffccrf._filters import PointCloud
+from ffccrf._filters import Backend, PointCloud
 from ffccrf._graph.rows import Geometry
 from ffccrf.image import _kernels
 from ffccrf.torch._inputs import backend_named, check_beside, check_finite, on_cpu, pixel_rows
@@ -81,6 +81,9 @@ class PixelField(nn.Module):
         )
         return f"weights=({weights}), bandwidths=({bandwidths}), backend={self.backend!r}"
 
+    def _backend(self) -> Backend:
+        return backend_named(self.backend)
+
     def _pixels(self, image: Tensor, maps: Tensor) -> list[Pixels]:
         """Check the layer and the `image` beside a network's `maps`, and return its pictures."""
         for name, parameter in self.named_parameters():
@@ -96,7 +99,7 @@ class PixelField(nn.Module):
         positions = torch.from_numpy(places.copy()).to(colors.dtype)
         unit = 1.0
         if APPEARANCE in self._kinds:
-            _kernels.check_dimensions(len(shape) + image.shape[1], backend_named(self.backend))
+            _kernels.check_dimensions(len(shape) + image.shape[1], self._backend())
             unit = self._color_unit(colors if image.is_floating_point() else image)
         return [Pixels(positions, rows, unit) for rows in pixel_rows(colors)]
 
@@ -122,7 +125,7 @@ class PixelField(nn.Module):
         points = None
         if torch.is_grad_enabled() and any(t.requires_grad for part in parts for t in part):
             points = torch.cat([table / width for table, width in parts], dim=1)
-        geometry = Geometry(cloud, backend_named(self.backend), normalize=True)
+        geometry = Geometry(cloud, self._backend(), normalize=True)
         return Kernel(geometry, points, keep_self)
 
     def _kernels_of(self, pictures: list[Pixels], keep_self: bool) -> Iterator[list[Kernel]]:
