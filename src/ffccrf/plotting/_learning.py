@@ -138,12 +138,14 @@ class ObjectiveDisplay:
         self.objective = objective
 
     @classmethod
-    def from_estimator(cls, estimator: Model, *, ax: Axes | None = None, **kwargs: Any) -> Self:
+    def from_estimator(
+        cls, estimator: FFCCRFRegressor, *, ax: Axes | None = None, **kwargs: Any
+    ) -> Self:
         """Draw a model's ``objective_history_``.
 
         Parameters
         ----------
-        estimator : FFCCRFRegressor or FFCCRFClassifier
+        estimator : FFCCRFRegressor
             A fitted model; of a pipeline, pass the last step.
         ax : matplotlib.axes.Axes, optional
             Where to draw; by default in a new figure.
@@ -158,8 +160,7 @@ class ObjectiveDisplay:
         _check_model(estimator)
         if not hasattr(estimator, "objective_history_"):
             raise TypeError(f"{type(estimator).__name__} keeps only its last objective_value_.")
-        objective = getattr(estimator, "objective_", estimator.objective)
-        display = cls(history=estimator.objective_history_, objective=objective)
+        display = cls(history=estimator.objective_history_, objective=estimator.objective)
         return display.plot(ax, **kwargs)
 
     def plot(self, ax: Axes | None = None, **kwargs: Any) -> Self:

@@ -43,7 +43,9 @@ struct Systems {
     }
 
     // Spare lanes repeat the last target.
-    FFCCRF_INLINE std::ptrdiff_t target(int lane) const { return first + std::min(lane, lanes - 1); }
+    FFCCRF_INLINE std::ptrdiff_t target(int lane) const {
+        return first + std::min(lane, lanes - 1);
+    }
 
     FFCCRF_INLINE std::ptrdiff_t neighbor(int i, int lane) const {
         return problem.neighbors[target(lane) * m + i];
