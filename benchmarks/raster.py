@@ -41,7 +41,7 @@ predict_raster = documented_lines()["predict_raster"]
 def scene(side: int, chunk: int) -> xr.Dataset:
     """Return a lazy raster, 100 km wide: the truth, and a noisy guess that misses a pattern."""
     km, rng = np.linspace(0, 100, side), da.random.default_rng(0)
-    y, x = da.from_array(km[:, None], chunk), da.from_array(km, chunk)
+    x, y = da.meshgrid(*[da.from_array(km, chunk)] * 2)
     trend = np.sin(x / 11) * np.cos(y / 7)
     guess = trend + rng.normal(0, 0.5, trend.shape, chunk)
     truth = trend + 0.5 * np.sin(x / 3) * np.sin(y / 4) + rng.normal(0, 0.1, trend.shape, chunk)

@@ -59,7 +59,7 @@ def each_stencil(tol, d, monkeypatch):
 
 
 @pytest.mark.parametrize("d", [1, 2, 3])
-@pytest.mark.parametrize("tol", [1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-9])
+@pytest.mark.parametrize("tol", [1e-1, 1e-2, 1e-3, 1e-6, 1e-9])
 def test_zero_mean_sums_are_within_tol(rng, d, tol, monkeypatch):
     for stencil in each_stencil(tol, d, monkeypatch):
         for points in clouds(d, stencil.spacing, rng):

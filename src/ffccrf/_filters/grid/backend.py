@@ -39,11 +39,10 @@ class GridBackend(Backend):
         )
 
     def evaluator(self, points: PointCloud, values: Floats) -> Evaluator:
-        return _grid_or_lattice(
-            points,
-            lambda: GridEvaluator(points, values, self.tol),
-            lambda: _LATTICE.evaluator(points, values),
-        )
+        def grid() -> Evaluator:
+            return GridEvaluator(points, values, self.tol)
+
+        return _grid_or_lattice(points, grid, lambda: _LATTICE.evaluator(points, values))
 
     def for_search(self, n_dimensions: int) -> Backend:
         return _LATTICE

@@ -31,10 +31,8 @@ class Transfer:
         """Return the (tiles, channels, nodes) sums of some columns of ``scale * values``."""
         n_tiles = len(self.points.tiles)
         patches = np.empty((len(self._slots), len(channels), self.stencil.patch_size))
-        _passes.spread(
-            *(self.stencil, self.points, self._bounds, self._slots),
-            *(patches, values, channels.start, scale, self._threads(patches)),
-        )
+        runs = self.stencil, self.points, self._bounds, self._slots
+        _passes.spread(*runs, patches, values, channels.start, scale, self._threads(patches))
         for tile, spare in zip(self._crowded, patches[n_tiles:], strict=True):
             patches[tile] += spare
         return patches[:n_tiles]
@@ -48,10 +46,8 @@ class Transfer:
         factor: float | None = None,
     ) -> None:
         """Set columns of `out` to `scale` times the grid's values, or add `factor` times that."""
-        _passes.gather(
-            *(self.stencil, self.points, self._bounds, self._tiles),
-            *(patches, out, first_channel, scale, factor, self._threads(patches)),
-        )
+        runs = self.stencil, self.points, self._bounds, self._tiles
+        _passes.gather(*runs, patches, out, first_channel, scale, factor, self._threads(patches))
 
     def _threads(self, patches: Floats) -> int:
         weights = len(self.points.rows) * len(self.stencil.spline) ** self.stencil.d
