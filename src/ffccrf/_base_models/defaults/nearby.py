@@ -14,6 +14,8 @@ from ffccrf._support.types import Floats, Fold, Mask
 # The trees see the mean of this many nearest labels: from the next door to the district.
 _COUNTS = np.array([1, 4, 12, 32])
 _IS_AMONG = (np.arange(_COUNTS[-1])[:, None] < _COUNTS).astype(np.float64)
+# Averages over about 10 and about 30 labels. The broad one serves where residuals are mostly noise.
+_SHARP, _BROAD = 2.0, 30.0
 # The neighbours of this many new rows take some ten megabytes.
 _BATCH_ROWS = 8192
 
@@ -33,6 +35,7 @@ class NearbyLabels(Stored):
     trend: LinearTrend
     # How much of its neighbours' mean residual a row shares.
     persistence: float
+    softness: float = _SHARP
 
     @classmethod
     def fit(
@@ -40,15 +43,15 @@ class NearbyLabels(Stored):
     ) -> tuple[Self, Floats]:
         """Return the labels, and the `columns` of their own rows, which are held out by `folds`.
 
-        The penalty and the persistence are taken from a fit that this one is `like`.
+        The penalty, the persistence and the softness are taken from a fit that this one is `like`.
         """
         assert rows.places is not None
         y, neighbours = rows.y, rows.places.nearest_others(_COUNTS[-1], folds)
-        average = neighbours.averager(len(y), rows.weights)
         level = np.average(y, weights=rows.weights)
         centre = np.average(rows.features, axis=0, weights=rows.weights)
         centred = np.column_stack([(rows.features - centre)[:, in_trend], y - level])
-        around = average @ centred
+        softness = _SHARP if like is None else like.softness
+        around = neighbours.averager(len(y), rows.weights, softness) @ centred
 
         def fit_slopes(persistence: float, penalty: float | None) -> LinearTrend:
             differences = centred - persistence * around
@@ -56,7 +59,14 @@ class NearbyLabels(Stored):
 
         if like is None:
             first = fit_slopes(1.0, None)
-            own, shared = (part @ np.append(-first.slopes, 1.0) for part in (centred, around))
+            own = centred @ np.append(-first.slopes, 1.0)
+            means = {
+                s: neighbours.averager(len(y), rows.weights, s) @ own for s in (_SHARP, _BROAD)
+            }
+            softness = min(means, key=lambda s: float(np.var(own - means[s])))
+            shared = means[softness]
+            if softness != _SHARP:
+                around = neighbours.averager(len(y), rows.weights, softness) @ centred
             persistence = float(np.clip(own @ shared / (shared @ shared or 1.0), 0, 1))
             penalty = first.penalty
         else:
@@ -65,7 +75,7 @@ class NearbyLabels(Stored):
         slopes[in_trend] = fit_slopes(persistence, penalty).slopes
         trend = LinearTrend(slopes, float(level - centre @ slopes), penalty)
         line = trend.predict(rows.features)
-        labels = cls(rows.places, y.copy(), y - line, rows.weights, trend, persistence)
+        labels = cls(rows.places, y.copy(), y - line, rows.weights, trend, persistence, softness)
         return labels, labels._summary(line, neighbours)
 
     def columns(self, rows: Examples) -> Floats:
@@ -100,7 +110,7 @@ class NearbyLabels(Stored):
 
     def _summary(self, line: Floats, neighbours: Neighbours) -> Floats:
         labels, residuals = self.y[neighbours.rows], self.residuals[neighbours.rows]
-        shared = np.einsum("ij,ij->i", neighbours.shares(self.weights), residuals)
+        shared = np.einsum("ij,ij->i", neighbours.shares(self.weights, self.softness), residuals)
         presence = neighbours.presence(self.weights)
         mass = presence @ _IS_AMONG
         with np.errstate(invalid="ignore"):  # a row without neighbours gets gaps
