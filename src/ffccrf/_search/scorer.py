@@ -58,7 +58,7 @@ class HeldOut(NamedTuple):
         return cls(fold_of, trains, np.arange(n_rows) if sets is None else sets)
 
     def take(self, rows: Selection) -> "HeldOut":
-        return HeldOut(*(values[rows] for values in self))
+        return HeldOut(self.fold_of[rows], self.trains[rows], self.sets[rows])
 
     def sums(self, product: Callable[[Floats], Floats], values: Floats) -> Floats:
         """Apply a kernel's `product` to values (n, c), for each row over those that it may see."""

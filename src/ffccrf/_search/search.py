@@ -118,7 +118,7 @@ class _Search:
         """Return the share of the squared error that is saved, or 0 if it may be chance."""
         saved = _squares(errors) - _squares(new_errors)
         if self._sets is not None:
-            saved = np.bincount(self._sets, saved)[np.unique(self._sets)]
+            saved = np.bincount(self._sets, saved)[np.unique(self._sets)].astype(np.float64)
         is_real = saved.sum() > max(least_t * saved.std() * np.sqrt(len(saved)), 1e-12)
         return float(saved.sum() / np.vdot(errors, errors)) if is_real else 0.0
 
