@@ -128,3 +128,18 @@ def test_progress_is_shown_only_on_request(capsys):
     shown = capsys.readouterr().err
     for title in ("base models", "kernel search", "groups", "optimiser steps", "calibration"):
         assert title in shown
+
+
+def test_narrow_integers_and_masks_in_parameters():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2, 40, 1))
+    parts = [("given", PredictionColumn(0))], []
+    model = FFCCRFRegressor(*parts, optimizer="gradient_ascent", alpha_init=9.0, random_state=0)
+    expected = model.set_params(max_iter=255).fit(X, y.ravel()).alpha_
+    assert model.set_params(max_iter=np.uint8(255)).fit(X, y.ravel()).alpha_ == expected
+    rows = np.ma.masked_equal(np.arange(20), 3)
+    for masked in ({"alpha_init": np.ma.masked_all(1)}, {"cv": [(rows, np.arange(20, 40))]}):
+        with pytest.raises(ValueError, match="masked entries"):
+            FFCCRFRegressor(*parts, **masked).fit(X, y.ravel())
+    with pytest.raises(ValueError, match="y_std has values beyond"):
+        model.fit(X, y.ravel(), y_std=1e200)

@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from ffccrf._base_models.readers import PredictionColumn
 from ffccrf._filters import BACKENDS
+from ffccrf._support.masks import refuse_masked
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Floats, Seed
 
@@ -119,6 +120,7 @@ def initial_weights(name: str, given: Any, count: int) -> Floats:
     """Return `alpha_init` or `beta_init` as an array, of NaN if it is None."""
     if given is None:
         return np.full(count, np.nan)
+    refuse_masked(given, name, "Fill them, or pass None to have all weights chosen.")
     weights = np.asarray(given, dtype=np.float64)
     parts, allowed = (
         ("estimator", weights > 0) if name == "alpha_init" else ("kernel", weights >= 0)

@@ -18,6 +18,7 @@ from sklearn.model_selection import (
     check_cv,
 )
 
+from ffccrf._support.masks import refuse_masked
 from ffccrf._support.types import Fold, Indices
 from ffccrf._table.table import Table
 
@@ -55,6 +56,8 @@ def make_folds(
         # Indexing turns masks into positions, and refuses rows that do not exist.
         rows = np.arange(table.n_rows)
         folds = [(rows[train], rows[test]) for train, test in splits]
+        for split in splits:
+            refuse_masked(split, "A fold", "Leave those rows out.")
     except (ValueError, IndexError) as error:
         raise ValueError(
             f"cv cannot split these {table.n_rows} rows: {error} Use fewer folds or more rows and "

@@ -48,8 +48,7 @@ def read_target(y: Any, table: Table, name: Literal["y", "y_known"]) -> Floats:
     if np.isinf(values).any():
         remedy = "Mark an unknown value with NaN." if name == "y_known" else "Drop those rows."
         raise ValueError(f"{name} contains infinity. {remedy}")
-    if (np.abs(values) > 1e100).any():
-        raise ValueError(f"{name} has values beyond 1e100, whose squares overflow. Rescale it.")
+    _refuse_huge(values, name)
     if name == "y" and np.isnan(values).any():
         raise ValueError(
             "y contains NaN. Fit on the rows that have a label; to fill gaps, pass all rows to "
@@ -72,6 +71,7 @@ def read_errors(y_std: Any, table: Table) -> Floats | None:
             "y_std has a value that is negative, missing or infinite. Give standard deviations in "
             "the units of y, with 0 for an exact label."
         )
+    _refuse_huge(values, "y_std")
     return np.broadcast_to(values.ravel(), table.n_rows).copy() if values.any() else None
 
 
@@ -90,6 +90,11 @@ def read_fold_groups(groups: Any, table: Table) -> tuple[NDArray[Any], Indices]:
             "fold, and one each lets them part."
         )
     return labels.ravel(), codes
+
+
+def _refuse_huge(values: Floats, name: str) -> None:
+    if (np.abs(values) > 1e100).any():
+        raise ValueError(f"{name} has values beyond 1e100, whose squares overflow. Rescale it.")
 
 
 def _numbers(values: Any, name: str) -> Floats:

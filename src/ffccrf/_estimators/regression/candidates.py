@@ -78,7 +78,7 @@ def learn_field(options: RegressionOptions, bases: Bases, kernels: KernelSet) ->
             bases.folds,
             learning_setting(options, bases.data.seed),
             np.append(alpha, beta) * bases.label_scale.scale**2,
-            Schedule(options.optimizer, options.tol, options.max_iter),
+            Schedule(options.optimizer, float(options.tol), int(options.max_iter)),
             runner_of(options),
         )
     if searches(options):

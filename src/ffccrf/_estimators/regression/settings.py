@@ -74,14 +74,19 @@ def check_lists(options: RegressionOptions, column_names: list[str]) -> None:
 
 def learning_setting(options: RegressionOptions, seed: int) -> Setting:
     # The gradient errs as much as the mean does, so its solves must be finer than `tol`.
-    tol = min(options.solver_tol, options.tol / 10)
-    solver = Solver(options.solver, tol, options.solver_max_iter)
+    solver = _solver(options, min(options.solver_tol, options.tol / 10))
     return Setting(options.objective, options.neighbors, solver, seed)
 
 
 def mean_request(options: RegressionOptions, weights: Floats, seed: int) -> Request:
-    solver = Solver(options.solver, options.solver_tol, options.solver_max_iter)
-    return Request(weights, solver, options.neighbors != "train", seed)
+    return Request(
+        weights, _solver(options, options.solver_tol), options.neighbors != "train", seed
+    )
+
+
+def _solver(options: RegressionOptions, tol: float) -> Solver:
+    # NumPy's narrow scalars would overflow.
+    return Solver(options.solver, float(tol), int(options.solver_max_iter))
 
 
 def initial_alpha(options: RegressionOptions, count: int) -> Floats:
