@@ -134,3 +134,26 @@ def test_a_coupling_at_its_bound_warns_only_if_held_out_rows_suffer(on, suffers)
         model.fit(np.column_stack([X, sensor]), y)
     assert model.shares_["near"] > 0.98
     assert [w.category for w in caught] == [ConvergenceWarning] * suffers
+
+
+def clusters(seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.uniform(0, 10, (10, 1, 2)) + rng.normal(0, 0.15, (10, 15, 2))).reshape(-1, 2)
+    return X, np.sin(X[:, 0]) * np.cos(X[:, 1]) + rng.normal(0, 0.1, len(X))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("base", [DecisionTreeRegressor(random_state=0), Ridge()])
+def test_intervals_between_clusters_are_neither_narrow_nor_absurd(base):
+    model = FFCCRFRegressor([("base", base)], [("near", GaussianKernel([0, 1]))], random_state=0)
+    (new, truth), coverages = waves(300, seed=9), []
+    for seed in range(3):
+        coverages.append(held(model.fit(*clusters(seed)), new, truth).mean())
+        assert np.median(model.predict(new, return_std=True)[1]) < 2.5 * truth.std()
+    assert np.median(coverages) > 0.8
+
+
+def test_noise_that_explains_all_errors_leaves_a_deviation():
+    (X, y), (new, _) = waves(150), waves(50, seed=1)
+    _, std = without_kernels(Ridge()).fit(X, y, y_std=1.0).predict(new, return_std=True)
+    assert 0.1 < np.median(std) < 1

@@ -32,6 +32,8 @@ _LEAST_GAIN = 1.0
 # Other rows are taken to narrow a variance as they do at this quantile of the held-out rows, and
 # further only as far as the errors show. Known rows, in the second curve, are trusted throughout.
 _TRUSTED_NARROWING = (0.75, 0.004)
+# That of guessing one label by another, in units of y's own.
+_CREDIBLE_VARIANCE = 2.0
 # The prior deviation of a piece's rise in log variance, and of the log of a novelty's weight.
 _RISE_DEVIATION, _NOVELTY_DEVIATION = 0.7, 2.0
 
@@ -111,7 +113,7 @@ class Calibration(Stored):
     from_labels: bool = False
     # Whether the reference is a base model's own variance, and not the field's.
     from_base: bool = False
-    # The greatest reference among held-out rows.
+    # The greatest reference among the held-out rows that have a credible variance.
     farthest: float = np.inf
 
     def variances(self, evidence: Evidence) -> tuple[Floats, Floats | float]:
@@ -146,8 +148,17 @@ def fit_calibration(samples: list[HeldOut], *, from_labels: bool, from_base: boo
     # The errors of labels that are mostly noise have the shape of that noise.
     clean = noise <= own
     shape = ErrorShape.fit((errors / np.sqrt(own + noise))[clean], evidence.clues["level"][clean])
-    farthest = max(float(sample.evidence.reference.max(initial=0.0)) for sample in samples)
+    farthest = max(map(_farthest, curves, samples))
     return Calibration(curves, shape, from_labels, from_base, farthest)
+
+
+def _farthest(curve: VarianceCurve, sample: HeldOut) -> float:
+    """Leave out rows without links, whose huge variances would exempt every row from the limit."""
+    if not len(sample.errors):
+        return 0.0
+    usual = curve.usual(sample.evidence)
+    is_credible = usual <= max(_CREDIBLE_VARIANCE, np.median(usual))
+    return float(sample.evidence.reference[is_credible].max())
 
 
 def _thinned(sample: HeldOut) -> HeldOut:
@@ -235,7 +246,14 @@ def _levelled(curve: VarianceCurve, sample: HeldOut, n_parameters: int) -> Varia
         variance = factor * usual + rest
         scaled = np.abs(errors) / np.sqrt(variance)
         ratios = np.minimum(scaled, outlier_limit(scaled)) ** 2 + 1e-12
-        factor *= np.average(ratios, weights=(usual / variance) ** 2)
+        slopes = usual / variance
+        if noise.any():
+            # Fisher scoring, as the gain may start from 0. Where the labels' noise explains the
+            # errors, the rest is not 0 but unknown: no less than its estimate's standard error.
+            information = slopes @ slopes
+            factor = max(factor + slopes @ (ratios - 1) / information, np.sqrt(2 / information))
+        else:
+            factor *= np.average(ratios, weights=slopes**2)
     # With heavy tails, the likeliest variance makes intervals too wide. Go most of the way to
     # the one whose 90% interval holds 90%, which costs little likelihood.
     covering = np.quantile(ratios, 0.9) / chi2.ppf(0.9, 1) / ratios.mean()

@@ -10,6 +10,9 @@ from ffccrf._gaussian.posterior import Posterior, Request, infer
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Floats
 
+# A smaller share of a row's precision may be the rounding of single precision.
+_ROUNDING = 1e-6
+
 
 class Spread(NamedTuple):
     level: Floats
@@ -29,6 +32,14 @@ def spread_from_field(nodes: Nodes, request: Request, posterior: Posterior) -> S
     """Count the other rows too, as each brings a measurement of its own."""
     alone = _unlinked(nodes, request) if request.linked else posterior
     return Spread(posterior.mean, posterior.marginal, alone.marginal, posterior.support)
+
+
+def pull_of_labels(nodes: Nodes, spread: Spread, weights: Floats) -> Floats:
+    """Return the part of each row's precision that its links to labels give it."""
+    pairs = zip(weights, nodes.confidences, strict=False)
+    of_bases = 2 * sum(alpha * (1.0 if c is None else c) for alpha, c in pairs)
+    pull = 1 / spread.alone - of_bases
+    return np.where(pull * spread.alone > _ROUNDING, pull, 0.0)
 
 
 def disagreement(nodes: Nodes) -> Floats:

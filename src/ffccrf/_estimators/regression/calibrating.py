@@ -1,11 +1,13 @@
 """The last stage of ``fit``: from the errors of held-out rows to the calibration."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ffccrf._base_models.readers import ColumnReader
 from ffccrf._estimators.parameters import runner_of
 from ffccrf._estimators.regression.candidates import Bases, CandidateField
-from ffccrf._estimators.regression.novelty import Novelty, watch_columns
+from ffccrf._estimators.regression.novelty import Novelty, Remoteness, watch_columns
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
 from ffccrf._estimators.regression.uncertainty import (
     base_variance,
@@ -14,7 +16,7 @@ from ffccrf._estimators.regression.uncertainty import (
 )
 from ffccrf._gaussian.calibration import Calibration, HeldOut, fit_calibration
 from ffccrf._gaussian.held_out import Outcome, run_trials
-from ffccrf._gaussian.spread import Spread
+from ffccrf._gaussian.spread import Spread, pull_of_labels
 from ffccrf._learning.trials import other_densities
 from ffccrf._support.types import Floats
 
@@ -32,6 +34,16 @@ def calibrate(
         first = Outcome.concatenate([first, varied])
     novelty, parts = _watch(bases)
 
+    def pull(outcome: Outcome) -> Floats:
+        nodes = field.nodes.take(outcome.rows)
+        return pull_of_labels(nodes, Spread(*outcome.spread), request.weights)
+
+    # Kriging's own variance knows how far the labels are.
+    if from_labels and own is None:
+        columns = [v for name, v in field.values.items() if name not in dict(bases.estimators)]
+        remoteness = Remoteness.of(pull(first), first.errors, columns, bases.data.y)
+        novelty = replace(novelty, remoteness=remoteness)
+
     def sample(outcome: Outcome) -> HeldOut:
         rows = outcome.rows
         nodes = field.nodes.take(rows)
@@ -39,7 +51,8 @@ def calibrate(
             nodes,
             Spread(*outcome.spread),
             None if own is None else own[rows] / scale.scale**2,
-            {name: part[rows] for name, part in parts.items()},
+            {name: part[rows] for name, part in parts.items()}
+            | novelty.remoteness.variances(pull(outcome)),
         )
         noise = np.zeros(len(rows)) if nodes.noise is None else nodes.noise
         return HeldOut(outcome.errors, noise, evidence)

@@ -19,6 +19,8 @@ _MAX_COLUMNS, _LEAST_EFFECT = 16, 0.005
 # Over one more range of a column, a straight line moves y by 12 times its variance and a flat
 # one by nothing. A deviation between the two holds both.
 _VARIANCE_PER_RANGE = 4.0
+# A row is remote if its links to labels are weaker than at this quantile of the held-out rows.
+_REMOTE_SHARE = 0.03
 _USER = "The calibration"
 
 
@@ -35,10 +37,41 @@ class WatchedColumn(Stored):
 
 
 @dataclass(frozen=True)
+class Remoteness(Stored):
+    """What a row loses by lying farther from the labels than held-out rows do.
+
+    Base models that see the position learn from the labels nearby too. Their held-out errors are
+    then small, and the field alone would trust them as much between clusters as within them.
+    """
+
+    # The precision that the labels lend a row that is not yet remote.
+    usual_pull: float = 0.0
+    # The share of y's variance that is at stake.
+    effect: float = 0.0
+
+    @classmethod
+    def of(cls, pull: Floats, errors: Floats, columns: list[Floats], y: Floats) -> "Remoteness":
+        """`pull` and `errors` are of held-out rows; `columns`, those of X that the kernels read."""
+        if not len(pull):
+            return cls()
+        sample = sample_rows(len(y), _SAMPLE_ROWS)
+        effect = sum(_effect(_bins(column[sample]), y[sample], chance=-2) for column in columns)
+        explained = 1 - np.mean(errors**2)
+        return cls(float(np.quantile(pull, _REMOTE_SHARE)), float(min(effect, explained)))
+
+    def variances(self, pull: Floats) -> dict[str, Floats]:
+        if self.usual_pull <= 0 or self.effect <= 0:
+            return {}
+        # Trees copy a label from elsewhere, which errs twice as much as the labels' mean.
+        return {"remote": 2 * self.effect * (1 - np.minimum(pull / self.usual_pull, 1)) ** 2}
+
+
+@dataclass(frozen=True)
 class Novelty(Stored):
     columns: tuple[WatchedColumn, ...] = ()
     # Whether the folds held out rows that are later than all that they trained on.
     tried_the_future: bool = False
+    remoteness: Remoteness = Remoteness()
 
     def variances(self, table: Table) -> dict[str, Floats]:
         """Return what each kind of novelty may add to the variance, in units of y's own."""
@@ -122,18 +155,21 @@ def _outside(values: Floats, low: float, high: float) -> Floats:
 def _classes(table: Table, position: int, rows: Indices) -> Indices:
     if table.kind(position) == "text":
         return table.factorize(position)[0][rows] + 1
-    values = table.numbers(position, _USER)[rows]
-    n_bins = int(np.clip(len(rows) // 10, 2, _BINS))
+    return _bins(table.numbers(position, _USER)[rows])
+
+
+def _bins(values: Floats) -> Indices:
+    n_bins = int(np.clip(len(values) // 10, 2, _BINS))
     # Gaps sort last, into a bin of their own.
-    return np.searchsorted(np.sort(values)[:: -(-len(rows) // n_bins)], values)
+    return np.searchsorted(np.sort(values)[:: -(-len(values) // n_bins)], values)
 
 
-def _effect(classes: Indices, y: Floats) -> float:
-    """Return the share of the variance between the classes, less two deviations of chance."""
+def _effect(classes: Indices, y: Floats, chance: float = 2) -> float:
+    """Return the share of the variance between the classes, less some deviations of `chance`."""
     counts, centred = np.bincount(classes), y - y.mean()
     total, freedom = centred @ centred, np.count_nonzero(counts) - 1
     if not total or freedom >= len(y) - 1:
         return 0.0
     between = np.sum(np.bincount(classes, centred) ** 2 / np.maximum(counts, 1))
     within = (total - between) / (len(y) - 1 - freedom)
-    return float((between - within * (freedom + 2 * np.sqrt(2 * freedom))) / total)
+    return float((between - within * (freedom + chance * np.sqrt(2 * freedom))) / total)

@@ -19,7 +19,7 @@ from ffccrf._gaussian.calibration import Calibration
 from ffccrf._gaussian.error_shape import ErrorShape
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._gaussian.posterior import Posterior, Request, infer
-from ffccrf._gaussian.spread import spread_from_field, spread_from_labels
+from ffccrf._gaussian.spread import pull_of_labels, spread_from_field, spread_from_labels
 from ffccrf._kernels.coordinates import Coordinates, naming_the_cause, refuse_infinities
 from ffccrf._support.types import Column, Floats
 from ffccrf._table.table import Table
@@ -178,7 +178,10 @@ class Predictor(NamedTuple):
             spread = spread_from_field(nodes, request, posterior)
         own = base_variance(rows.bases) if calibration.from_base else None
         own = None if own is None else own / scale.scale**2
-        evidence = gather_evidence(nodes, spread, own, fitted.novelty.variances(rows.table))
+        remote = fitted.novelty.remoteness.variances(pull_of_labels(nodes, spread, request.weights))
+        evidence = gather_evidence(
+            nodes, spread, own, fitted.novelty.variances(rows.table) | remote
+        )
         return *calibration.variances(evidence), spread.level
 
 
