@@ -157,3 +157,12 @@ def test_noise_that_explains_all_errors_leaves_a_deviation():
     (X, y), (new, _) = waves(150), waves(50, seed=1)
     _, std = without_kernels(Ridge()).fit(X, y, y_std=1.0).predict(new, return_std=True)
     assert 0.1 < np.median(std) < 1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_one_unlinked_held_out_row_does_not_lift_the_limit_on_deviations():
+    X, y = waves(300)
+    X[:3] += [[30, 0], [0, 30], [30, 30]]
+    model = FFCCRFRegressor([("mean", DummyRegressor())], [("near", GaussianKernel([0, 1], 0.4))])
+    model.set_params(random_state=0).fit(X, y)
+    assert model.predict([[20.0, 20.0]], return_std=True)[1][0] < 2 * y.std()
