@@ -251,7 +251,8 @@ def _levelled(curve: VarianceCurve, sample: HeldOut, n_parameters: int) -> Varia
             # Fisher scoring, as the gain may start from 0. Where the labels' noise explains the
             # errors, the rest is not 0 but unknown: no less than its estimate's standard error.
             information = slopes @ slopes
-            factor = max(factor + slopes @ (ratios - 1) / information, np.sqrt(2 / information))
+            step = float(slopes @ (ratios - 1) / information)
+            factor = max(factor + step, float(np.sqrt(2 / information)))
         else:
             factor *= np.average(ratios, weights=slopes**2)
     # With heavy tails, the likeliest variance makes intervals too wide. Go most of the way to
