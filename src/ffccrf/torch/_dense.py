@@ -76,6 +76,8 @@ class DenseCRF(PixelField):
     >>> crf.loss(logits, image, labels).backward()
     """
 
+    compatibility: nn.Parameter
+    ignore_index: int
     temperature: Tensor
 
     def __init__(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ffccrf._filters import Backend, PointCloud
@@ -143,6 +144,6 @@ class PixelField(nn.Module):
             yield kernels
 
 
-def log_parameter(numbers: Sequence[float]) -> nn.Parameter:
+def log_parameter(numbers: ArrayLike) -> nn.Parameter:
     """Return the logarithms as a parameter: no step can then make the numbers negative."""
     return nn.Parameter(torch.tensor(np.log(numbers), dtype=torch.get_default_dtype()))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from ffccrf._discrete.temperature import fit_temperature
@@ -50,8 +50,8 @@ Refine = Callable[[Example], Tensor]
 def raise_expected_accuracy(
     refine: Refine,
     examples: Sequence[Example],
-    logarithms: list[nn.Parameter],
-    tables: nn.Parameter,
+    logarithms: Sequence[Tensor],
+    tables: Tensor,
     n_epochs: int,
 ) -> None:
     """Raise the sum of the beliefs in the true classes, by a run of Adam that slows to a halt."""
