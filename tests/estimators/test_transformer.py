@@ -121,6 +121,6 @@ def test_bad_known_values_and_quantiles_are_refused():
     model = linear("log").fit(*prices(50))
     with pytest.raises(ValueError, match="y_known holds 0"):
         model.predict([[1.0]], y_known=[0.0])
-    for quantiles in (0, 95, [], [[0.5]], np.nan, np.ma.masked_equal([0.1, 0.5], 0.5)):
+    for quantiles in (0, 95, "median", [], [[0.5]], np.nan, np.ma.masked_equal([0.1, 0.5], 0.5)):
         with pytest.raises(ValueError, match="strictly between 0 and 1"):
             model.predict_quantiles([[1.0]], quantiles)

@@ -84,8 +84,9 @@ def split_rows(
     only_reads = options.estimators is not None and all(
         isinstance(model, ColumnReader) for _, model in options.estimators
     )
-    needs_folds = holds_out or searches(options) or not only_reads
     learns = any(learns_bandwidth(kernel) for _, kernel in given.named)
+    respects_groups = learns and data.fold_groups is not None
+    needs_folds = holds_out or searches(options) or not only_reads or respects_groups
     repeats = find_repeats(data.table, data.y) if needs_folds or learns else None
     if not needs_folds:
         return Splits([], _distinct_rows(repeats, data.groups is None))

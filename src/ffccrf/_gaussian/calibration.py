@@ -32,6 +32,9 @@ _LEAST_GAIN = 1.0
 # Other rows are taken to narrow a variance as they do at this quantile of the held-out rows, and
 # further only as far as the errors show. Known rows, in the second curve, are trusted throughout.
 _TRUSTED_NARROWING = (0.75, 0.004)
+# Few errors understate a variance: by about four rows' worth as Student found, and by another six
+# since weights, bandwidths and a covariance were fitted to the same rows.
+_SPENT_ROWS = 10
 # That of guessing one label by another, in units of y's own.
 _CREDIBLE_VARIANCE = 2.0
 # The prior deviation of a piece's rise in log variance, and of the log of a novelty's weight.
@@ -258,6 +261,5 @@ def _levelled(curve: VarianceCurve, sample: HeldOut, n_parameters: int) -> Varia
     # With heavy tails, the likeliest variance makes intervals too wide. Go most of the way to
     # the one whose 90% interval holds 90%, which costs little likelihood.
     covering = np.quantile(ratios, 0.9) / chi2.ppf(0.9, 1) / ratios.mean()
-    # A variance that is estimated from few errors is too often too small, as Student found.
-    caution = 1 + (4 + n_parameters) / len(errors)
+    caution = 1 + (_SPENT_ROWS + n_parameters) / len(errors)
     return replace(curve, gain=float(curve.gain * factor * max(covering, 0.25) ** 0.75 * caution))

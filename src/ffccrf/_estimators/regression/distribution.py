@@ -67,10 +67,11 @@ class Distribution:
 
 
 def normal_scores(quantiles: ArrayLike) -> Floats:
-    shares = np.array(unmasked(quantiles), dtype=np.float64, ndmin=1)
-    if shares.ndim != 1 or not len(shares) or not ((shares > 0) & (shares < 1)).all():
+    shares = np.atleast_1d(unmasked(quantiles))
+    is_vector = shares.dtype.kind == "f" and shares.ndim == 1 and len(shares)
+    if not (is_vector and ((shares > 0) & (shares < 1)).all()):
         raise ValueError(
             f"quantiles={quantiles!r} is not understood. Pass numbers strictly between 0 and 1, "
             "such as [0.05, 0.5, 0.95]."
         )
-    return ndtri(shares)
+    return ndtri(shares.astype(np.float64))
