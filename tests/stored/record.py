@@ -1,4 +1,5 @@
-"""Store small models of the current format, with their predictions: ``python record.py``.
+"""Store small models of the current format, with their predictions: from ``tests``, run
+``python -m stored.record``.
 
 Run this once for each new format. The folders of earlier formats are never written again.
 """
@@ -10,29 +11,12 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import sklearn
+from stored_models import N_TRAIN, answer, further_models, layout_of, make_table
 
 from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
 from ffccrf._stored import FORMAT_VERSION
-
-
-def make_table():
-    rng = np.random.default_rng(0)
-    lat, lon, days, error = rng.uniform(0, 1, (4, 200))
-    y = np.sin(4 * lat) * np.cos(3 * lon) + days + rng.normal(0, 0.3, 200)
-    X = pd.DataFrame(
-        {
-            "lat": 50 + lat,
-            "lon": lon,
-            "time": pd.Timestamp("2020-01-01") + pd.to_timedelta((240 * days).round(), "h"),
-            "a": y + 0.3 * np.sin(5 * lon) + rng.normal(0, 0.3, 200),
-            "b": np.where(error < 0.8, y + rng.normal(0, 0.3 + error), np.nan),
-            "trust": 1 / (0.3 + error) ** 2,
-            "site": rng.choice(["north", "south"], 200),
-        }
-    ).round(dict.fromkeys(["lat", "lon", "a", "b", "trust"], 4))
-    return X, y
+from ffccrf._support.pickling import _CLASSES
 
 
 def record_given_parts(folder, X, y):
@@ -79,11 +63,26 @@ def record_defaults(folder, X, y):
     recorded.to_csv(folder / "default_predictions.csv", index=False)
 
 
+def record_further(folder):
+    recorded = {"scikit_learn": sklearn.__version__}
+    for name, (model, X, y, options) in further_models().items():
+        model.fit(X[:N_TRAIN], y[:N_TRAIN], **options)
+        (folder / f"{name}.pkl.xz").write_bytes(lzma.compress(pickle.dumps(model, protocol=4)))
+        recorded[name] = answer(model, X)
+    np.savez_compressed(folder / "further_predictions.npz", **recorded)
+
+
 def main():
     folder = Path(__file__).parent / f"format_{FORMAT_VERSION}"
     folder.mkdir()
     record_given_parts(folder, *make_table())
     record_defaults(folder, *make_table())
+    record_further(folder)
+    packed = [lzma.decompress(path.read_bytes()) for path in folder.glob("*.pkl.xz")]
+    lines = set().union(*map(layout_of, [*packed, *map(Path.read_bytes, folder.glob("*.pkl"))]))
+    for name, cls in _CLASSES.items():
+        lines |= {f"{name}.{field}" for field in getattr(cls, "__dataclass_fields__", ())}
+    (folder.parent / "layout.txt").write_text("\n".join(sorted(lines)) + "\n")
 
 
 if __name__ == "__main__":

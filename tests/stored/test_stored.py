@@ -1,20 +1,21 @@
 import copy
-import io
 import lzma
 import pickle
 import pkgutil
+from dataclasses import is_dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
-from oracle import make_table
+from stored_models import N_TRAIN, answer, further_models, layout_of
 
 from ffccrf import FFCCRFRegressor, _stored
 
 HERE = Path(__file__).parent
-VERSIONS = [1]
+VERSIONS = range(1, _stored.FORMAT_VERSION + 1)
 # The lattice is rebuilt on loading and may change from release to release, within its own error.
 # In these models y has a deviation of 0.7.
 TOLERANCES = {"exact": 1e-6, "lattice": 0.02}
@@ -22,23 +23,6 @@ TOLERANCES = {"exact": 1e-6, "lattice": 0.02}
 
 def load(version, name):
     return pickle.loads((HERE / f"format_{version}" / f"{name}.pkl").read_bytes())
-
-
-def layout_of(data):
-    """Return the globals of ours that a pickle names, and the attributes of our classes."""
-    lines, built = set(), []
-
-    class Recorder(pickle.Unpickler):
-        def find_class(self, module, name):
-            found = super().find_class(module, name)
-            if module.startswith("ffccrf"):
-                lines.add(f"{module}.{name}")
-            if found is not _stored.blank:
-                return found
-            return lambda name: built.append(found(name)) or built[-1]
-
-    Recorder(io.BytesIO(data)).load()
-    return lines | {f"{type(part).__name__}.{name}" for part in built for name in vars(part)}
 
 
 @pytest.mark.parametrize("backend", TOLERANCES)
@@ -78,10 +62,37 @@ def test_the_names_in_format_1_still_resolve(name):
     assert isinstance(pkgutil.resolve_name(f"ffccrf.{name}"), type)
 
 
-def test_pickles_name_one_path_that_stays():
-    fresh = FFCCRFRegressor(cv=2, random_state=0).fit(*make_table(300))
-    named = {line for line in layout_of(pickle.dumps(fresh)) if line.startswith("ffccrf")}
-    assert named == {"ffccrf._stored.blank"}
+@pytest.mark.parametrize("name", further_models())
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_further_stored_models_predict_their_recorded_values(version, name):
+    folder = HERE / f"format_{version}"
+    recorded = np.load(folder / "further_predictions.npz")
+    if name not in ("curvature", "classes") and recorded["scikit_learn"] != sklearn.__version__:
+        pytest.skip("scikit-learn loads only the models of its own version")
+    model = pickle.loads(lzma.decompress((folder / f"{name}.pkl.xz").read_bytes()))
+    found = answer(model, further_models()[name][1])
+    assert_allclose(found, recorded[name], rtol=TOLERANCES["lattice"], atol=TOLERANCES["lattice"])
+
+
+@pytest.mark.parametrize("name", further_models())
+def test_a_model_fitted_today_has_the_pinned_layout(name):
+    model, X, y, options = further_models()[name]
+    layout = layout_of(pickle.dumps(model.fit(X[:N_TRAIN], y[:N_TRAIN], **options)))
+    assert {line for line in layout if line.startswith("ffccrf")} == {"ffccrf._stored.blank"}
+    pinned = set((HERE / "layout.txt").read_text().split())
+    classes = {line.split(".")[0] for line in layout}
+    assert layout <= pinned
+    # An estimator fitted on an array has no names, so only the frozen states are compared whole.
+    states = {name for name in classes - {"ffccrf"} if is_dataclass(_stored.blank(name))}
+    assert {line for line in pinned if line.split(".")[0] in states} <= layout
+
+
+def test_every_pinned_class_still_exists():
+    lines = (HERE / "layout.txt").read_text().split()
+    for name in {line.split(".")[0] for line in lines} - {"ffccrf"}:
+        assert type(_stored.blank(name)).__name__ == name
+    with pytest.raises(ValueError, match="Upgrade ffccrf"):
+        _stored.blank("FromTheFuture")
 
 
 class Subclass(FFCCRFRegressor):

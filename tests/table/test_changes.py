@@ -156,7 +156,7 @@ def reader():
 
 @pytest.mark.parametrize("name", ["y", "groups", "y_std", "y_known"])
 def test_an_index_in_another_order_warns_and_position_counts(name):
-    X, values = SALES[::-1], pd.Series(ROWS // 10 + 1.0)
+    X, values = SALES[::-1], pd.Series(ROWS // 10 + 1.0) / 100
 
     def answer(given):
         arguments = {"y": Y, name: given}

@@ -73,7 +73,8 @@ class Conditionals:
     def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
         """Return the pseudo-likelihood, which is concave."""
         error, precision = self.errors(weights)
-        squares = error**2
+        # Where neighbours give each label exactly, only this floor keeps the weights finite.
+        squares = error**2 + 1e-20
         value = 0.5 * self.counted(np.log(precision)).sum() - self.counted(squares) @ precision
         gradient = self.diagonals @ self.counted(squares + 0.5 / precision)
         gradient -= 2 * (self.forces @ self.counted(error))

@@ -61,8 +61,24 @@ class Trees(Stored):
         # The trees refuse a column that is all gaps, as one fold's may be.
         if (is_empty := np.isnan(columns).all(axis=0)).any():
             columns = np.where(is_empty, 0.0, columns)
+        if weights is not None:
+            columns = _binned(columns, is_category, model.max_bins)
         scale = float(y.std()) or 1.0
         return cls(model.fit(columns, y / scale, sample_weight=weights), scale)
 
     def predict(self, columns: Floats) -> Floats:
         return self.scale * self.model.predict(columns)
+
+
+def _binned(columns: Floats, is_category: Mask, n_bins: int) -> Floats:
+    """Round each number to the nearest of its column's quantiles.
+
+    Given weights, the trees would sort a column again for each of its bins.
+    """
+    binned = columns.copy()
+    for column in (binned[:, j] for j in np.flatnonzero(~is_category)):
+        present = ~np.isnan(column)
+        if len(np.unique(values := column[present])) > n_bins:
+            levels = np.quantile(values, (np.arange(n_bins) + 0.5) / n_bins, method="nearest")
+            column[present] = levels[np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, values)]
+    return binned

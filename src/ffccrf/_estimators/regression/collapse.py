@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ffccrf._estimators.parameters import runner_of
+from ffccrf._estimators.parameters import runner_of, searches
 from ffccrf._estimators.regression.candidates import Bases, CandidateField
 from ffccrf._estimators.regression.settings import RegressionOptions, learning_setting, mean_request
 from ffccrf._gaussian.held_out import Outcome, run_trials
@@ -56,12 +56,13 @@ def cost_of_collapse(
     alone = np.append(rival[:n_bases], np.zeros(len(weights) - n_bases))
     found = outcome(weights)
     own = found.errors**2
+    rivals = [outcome(rival).errors, nodes.labels[found.rows]]
+    # Automatic kernels have beaten the base models already, in a trial that allows for the leak.
+    if not searches(options):
+        rivals.append(outcome(alone).errors)
     ratios = [
         own.sum() / other.sum()
-        for other in np.square(
-            [outcome(rival).errors, outcome(alone).errors, nodes.labels[found.rows]]
-        )
-        + 1e-30
+        for other in np.square(rivals) + 1e-30
         if np.sum(own - other) > _LEAST_T * np.std(own - other) * np.sqrt(len(own))
     ]
     return float(max(ratios)) if max(ratios, default=0.0) > _LEAST_RATIO else None
