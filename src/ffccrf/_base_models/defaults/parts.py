@@ -45,7 +45,9 @@ class PlainLinear(Stored):
     @classmethod
     def fit(cls, rows: Examples, like: "PlainLinear | None" = None) -> Self:
         return cls(
-            LinearTrend.fit(rows.features, rows.y, rows.weights, like and like.trend.penalty)
+            LinearTrend.fit(
+                rows.features, rows.y, rows.weights, like.trend.penalty if like else None
+            )
         )
 
     def predict(self, rows: Examples) -> Floats:

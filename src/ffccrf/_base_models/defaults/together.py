@@ -115,6 +115,7 @@ def _near_of_fold(
     nearby, columns = NearbyLabels.fit(train, in_trend, inner, like)
     boosted = CorrectedGuess.fit(train, nearby, columns, seed, stand_in=True)
     kriged = TrendKriging.fit(train, nearby, covariance).at(test).predict()
+    assert kriged.variance is not None
     return np.column_stack([boosted.predict(test), kriged.values, kriged.variance])
 
 

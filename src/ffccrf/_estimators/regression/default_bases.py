@@ -6,6 +6,7 @@ from typing import Any
 from ffccrf._base_models.blend import fit_blend
 from ffccrf._base_models.defaults import KINDS, DefaultModel
 from ffccrf._base_models.defaults.model import DefaultRecipe
+from ffccrf._base_models.defaults.parts import PlainLinear
 from ffccrf._base_models.defaults.reader import TableReader
 from ffccrf._base_models.defaults.together import Fitter
 from ffccrf._base_models.encoder import encoded_columns, table_encoder
@@ -47,6 +48,7 @@ def fit_defaults(
         baselines = [linear.held_out.values, trees.held_out.values]
         found = find_positions(data, few, data.y, baselines, splits.shuffled)
     if found is None:
+        assert isinstance(linear.part, PlainLinear)
         fitted = [trees, linear, fitter.boosted_linear(rows, linear.part)]
     else:
         reader = reader.along(_among_encoded(found.axes, data))

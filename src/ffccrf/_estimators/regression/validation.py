@@ -50,7 +50,7 @@ def _least_fair_ratio(options: RegressionOptions, bases: Bases, field: Candidate
     nodes, runner = field.nodes, runner_of(options)
     request = mean_request(options, field.learned.weights, bases.data.seed)
     residuals, rng = nodes.labels - nodes.blend, np.random.default_rng(bases.data.seed)
-    plain, balanced = [], []
+    plain, balanced = list[Outcome](), list[Outcome]()
     for held_out, others, _ in field.trials:
         assert others is not None
         # The bias between folds is the one within them, over the share of rows that a model sees.
