@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -187,7 +188,10 @@ def test_numpy_integers_are_as_good_as_pythons(kind):
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])
-def test_ctrl_c_is_answered_from_inside_the_loops(n_threads):
+def test_ctrl_c_is_answered_from_inside_the_loops(n_threads, request):
+    # A job in the background starts with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with threadpool_limits(n_threads, "openmp"):
         threading.Timer(0.3, _thread.interrupt_main).start()
         with pytest.raises(KeyboardInterrupt) as caught:

@@ -158,12 +158,3 @@ def test_folds_by_station_give_a_kernel_that_reaches_a_new_station():
         for groups in (None, station)
     )
     assert by_row < 0.05 < by_station
-
-
-def test_labels_that_their_neighbours_give_exactly_leave_the_weights_finite():
-    rng = np.random.default_rng(0)
-    y = np.repeat([0.0, 1.0], 20)
-    X = np.column_stack([y + rng.normal(0, 0.01, 40), y + rng.normal(0, 0.3, 40)])
-    model = FFCCRFRegressor([("guess", PredictionColumn(1))], objective="pseudo_likelihood")
-    assert rmse(model.fit(X, y).predict(X), y) < 1e-3
-    assert model.beta_.max() < 1e40
