@@ -9,6 +9,9 @@ from ffccrf._gaussian.terms import Term
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats, Indices
 
+# Where neighbours give each label exactly, only this floor on the errors keeps the weights finite.
+_LEAST_SQUARE = 1e-20
+
 
 @dataclass(frozen=True)
 class Conditionals:
@@ -73,10 +76,10 @@ class Conditionals:
     def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
         """Return the pseudo-likelihood, which is concave."""
         error, precision = self.errors(weights)
-        # Where neighbours give each label exactly, only this floor keeps the weights finite.
-        squares = error**2 + 1e-20
-        value = 0.5 * self.counted(np.log(precision)).sum() - self.counted(squares) @ precision
-        gradient = self.diagonals @ self.counted(squares + 0.5 / precision)
+        squares = error**2
+        value = 0.5 * self.counted(np.log(precision)).sum()
+        value -= self.counted(squares + _LEAST_SQUARE) @ precision
+        gradient = self.diagonals @ self.counted(squares - _LEAST_SQUARE + 0.5 / precision)
         gradient -= 2 * (self.forces @ self.counted(error))
         return float(value), gradient[:-1]
 
