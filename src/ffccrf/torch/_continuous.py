@@ -129,14 +129,14 @@ class ContinuousCRF(PixelField):
 
         Parameters
         ----------
-        predictions : Tensor of shape (batch, n_predictions, *pixels)
+        predictions : Tensor of shape (batch, n_predictions, ...)
             The network's output, with two or three axes of pixels.
-        image : Tensor of shape (batch, channels, *pixels)
+        image : Tensor of shape (batch, channels, ...)
             Colours, or any features that tell which pixels belong together.
 
         Returns
         -------
-        Tensor of shape (batch, 1, *pixels)
+        Tensor of shape (batch, 1, ...)
             The mean, of the type and on the device of `predictions`.
         """
         maps = self._read(predictions)
@@ -151,7 +151,7 @@ class ContinuousCRF(PixelField):
         ----------
         predictions, image : Tensor
             As in :meth:`forward`.
-        y : Tensor of shape (batch, 1, *pixels)
+        y : Tensor of shape (batch, 1, ...)
             The true values, all finite.
 
         Returns

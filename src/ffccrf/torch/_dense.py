@@ -117,9 +117,9 @@ class DenseCRF(PixelField):
 
         Parameters
         ----------
-        logits : Tensor of shape (batch, n_classes, *pixels)
+        logits : Tensor of shape (batch, n_classes, ...)
             The network's output, with two or three axes of pixels. −inf rules a class out.
-        image : Tensor of shape (batch, channels, *pixels)
+        image : Tensor of shape (batch, channels, ...)
             Colours, or any features that tell which pixels belong together.
 
         Returns
@@ -148,7 +148,7 @@ class DenseCRF(PixelField):
         ----------
         logits, image : Tensor
             As in :meth:`forward`.
-        labels : integer Tensor of shape (batch, *pixels)
+        labels : integer Tensor of shape (batch, ...)
             Each pixel's class, or `ignore_index`.
         cross_entropy_weight : float, default=1
             The second term's weight. At 0, true neighbours explain nearly every label, and leave
