@@ -50,6 +50,16 @@ def test_no_structure_means_no_kernels(seed):
     assert_allclose(model.predict(X), X[:, -1])
 
 
+def test_the_best_of_many_useless_pairs_is_seldom_kept_on_a_short_table():
+    def finds_kernels(seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(120, 20))
+        return bool(model_of().fit(X, X[:, -1] + rng.normal(size=120)).kernels_)
+
+    # At a risk of 5%, more than 6 of 45 has a chance under 1%.
+    assert sum(map(finds_kernels, range(45))) <= 6
+
+
 @pytest.mark.filterwarnings("error")
 def test_automatic_kernels_that_help_may_be_strongly_coupled():
     model = model_of(objective="mean_field").fit(*hidden_surface(1500, 3, (0, 1)))

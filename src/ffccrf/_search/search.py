@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from ffccrf._search.scorer import SCORED_ROWS, Candidate, MakeScorer, Model, Scorer, Space
 from ffccrf._search.screening import Columns, Screen
@@ -28,6 +29,8 @@ _LEAST_GAIN = 4.0
 # A round must also cut the squared error by this many standard errors, and by this share. Its first
 # kernel must show half of each, or the round is not worth its time.
 _LEAST_T, _LEAST_SHARE = 2.5, 0.005
+# The best of many sets looks good by chance, so they share this risk of a false find (Bonferroni).
+_FALSE_FIND_RISK = 0.05
 
 
 def learn_bandwidths(
@@ -100,6 +103,7 @@ class _Search:
         favoured = [columns for columns in favoured if columns] or screen.maps(
             [s for s in sets if max(s) < self._n_columns]
         )
+        screened_t = max(-ndtri(_FALSE_FIND_RISK / max(len(sets), 1)), _LEAST_T)
         sets = sets[:_SETS_REMEMBERED]
         for _ in runner.progress(range(_ROUNDS), "kernel search", None):
             offered = list(dict.fromkeys([*favoured, *sets[:_SETS_TRIED]]))
@@ -108,8 +112,9 @@ class _Search:
             columns, kernel = start
             grown = self._grow(model, columns, kernel)
             new_errors = scorer.errors(grown)
+            least_t = _LEAST_T if columns in favoured else screened_t
             sets, favoured = ([s for s in listed if s != columns] for listed in (sets, favoured))
-            if self._saving(errors, new_errors, _LEAST_T) > _LEAST_SHARE:
+            if self._saving(errors, new_errors, least_t) > _LEAST_SHARE:
                 model, errors = grown, new_errors
                 sets = screen.ranked(sets, errors)
         return model
