@@ -189,7 +189,7 @@ def main() -> None:
         "peer": lambda: race("The standard cases and two photographs", all_cases, rounds),
         "others": lambda: race("Other clouds", other_clouds(shrink), rounds),
         "threads": lambda: threads(cases, 1 if quick else 30),
-        "channels": lambda: channels(all_cases, (2, 4, 8, 21), 1 if quick else 3),
+        "channels": lambda: channels(all_cases, (2, 4, 8, 21), 1 if quick else 6),
         "bandwidth": lambda: bandwidth(cases, 400 // shrink),
         "leaks": lambda: leaks(8 if quick else 1000),
     }
