@@ -113,7 +113,8 @@ void for_each_shared(const Vertex* to_lattice, size_t start, size_t stop, void* 
                     const size_t later = vertex + AHEAD < stop ? vertex + AHEAD : vertex;
                     auto* shared = static_cast<typename Packed::Number*>(planes.data);
                     for (size_t plane = 0; plane < n_planes; ++plane) {
-                        prefetch(shared + to_lattice[later] * WIDTH);
+                        // Single numbers lie so close that the processor follows them by itself.
+                        if (WIDTH > 1) prefetch(shared + to_lattice[later] * WIDTH);
                         visit(Packed{}, own, shared + to_lattice[vertex] * WIDTH);
                         own += WIDTH;
                         shared += planes.n_rows * WIDTH;

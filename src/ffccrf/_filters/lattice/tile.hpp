@@ -16,7 +16,7 @@ constexpr int STRIP = 8;
 // Loops over the corners are unrolled up to these dimensions; more would slow the compilation.
 constexpr int UNROLLED_FOR_CHANNEL = 8;
 template <class Packed>
-constexpr int UNROLLED_FOR_PACK = sizeof(Packed) < CACHE_LINE ? 6 : 0;
+constexpr int UNROLLED_FOR_PACK = sizeof(Packed) < CACHE_LINE ? 8 : 0;
 
 // Room for a copy of a tile's values. It is at least a strip of the widest vertices.
 constexpr size_t TILE_BYTES = STRIP * MAX_CHANNELS * sizeof(double);
