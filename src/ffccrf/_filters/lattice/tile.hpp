@@ -42,9 +42,10 @@ FFCCRF_INLINE void for_each_tile(const Shard& shard, size_t row, const Signal& s
     const int count = block_size(row, shard.stop);
     const Fraction* block = shard.fractions(row);
     for (int first = 0; first < count; first += limit) {
-        const Lookahead lookahead(block + first * (2 * shard.d + 1), signal, row + first);
         const int n_rows = std::min(limit, count - first);
-        visit(Tile{block + first, row + first, n_rows, shard.n_vertices, lookahead});
+        // Built in place: copying fields that were just written stalls the processor.
+        visit(Tile{block + first, row + first, n_rows, shard.n_vertices,
+                   Lookahead(block + first * (2 * shard.d + 1), signal, row + first)});
     }
 }
 
