@@ -109,7 +109,7 @@ def test_shares_are_the_mean_parts_of_the_diagonal():
     parts = np.array([np.diag(Dense(X, y, one).system(X)[0]) for one in np.diag(weights)])
     model = make_model().fit(X, y)
     assert_allclose([*model.shares_.values()], np.mean(parts / parts.sum(0), axis=1))
-    _, *rows, blend = model.summary().split("\nRead as")[0].splitlines()
+    _, *rows, blend = model.summary().splitlines()
     assert blend.startswith(f"Residuals are taken from {Dense(X, y).first_share:.0%} one + ")
     for row, (name, share) in zip(rows, model.shares_.items(), strict=True):
         assert row.split()[:2] == [name, f"{share:.1%}"]

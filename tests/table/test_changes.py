@@ -187,6 +187,6 @@ def test_the_summary_says_how_each_column_was_read():
         "Read as constant, and left out: one.",
         "Coordinates: size, sold.",
     ]
-    wide, _ = Schema.of(Table(np.eye(1000)), None)
+    wide, _ = Schema.of(Table(np.eye(1000)), None, is_encoded=True)
     assert describe_columns(wide) == ["Read as numbers: 0, 1, 2, 3, 4, 5, 6, 7 and 992 more."]
     assert "Read as numbers: size, one." in reader().fit(SALES, Y).summary()

@@ -13,7 +13,7 @@ import sklearn
 from numpy.testing import assert_array_equal
 from sklearn.dummy import DummyRegressor
 
-from ffccrf import FFCCRFRegressor
+from ffccrf import FFCCRFClassifier, FFCCRFRegressor
 from ffccrf._base_models.encoder import encoded_columns, table_encoder
 from ffccrf._table.table import Table
 from ffccrf._table.targets import read_target
@@ -133,23 +133,34 @@ def test_a_lazy_frame_is_refused():
         FFCCRFRegressor().fit(pl.LazyFrame({"c": [1, 2]}), [1, 2])
 
 
-def test_the_encoder_keeps_gaps_and_unseen_categories_apart():
+@pytest.mark.parametrize(("unseen_as_gap", "unseen"), [(True, 1), (False, np.nan)])
+def test_the_encoder_codes_gaps_and_unseen_categories(unseen_as_gap, unseen):
     X = pd.DataFrame({"kind": ["a", None, "a", "b", None, "a"], "g": 0, "one": 1, "size": range(6)})
     encoder, is_category = table_encoder(Table(X), group_position=1)
     assert encoded_columns(Table(X), 1) == ["size", "kind"]
     assert is_category.tolist() == [False, True]
+    encoder.set_params(unseen_as_gap=unseen_as_gap)
     encoder = pickle.loads(pickle.dumps(encoder.fit(X.drop(columns="g"))))
     new = pd.DataFrame({"kind": ["a", None, "b", "new"], "one": 1, "size": 9})
     with sklearn.config_context(transform_output="polars"):
         encoded = encoder.transform(new)
     assert isinstance(encoded, np.ndarray)
-    assert_array_equal(encoded, [[9, 0], [9, 1], [9, 2], [9, np.nan]])
+    assert_array_equal(encoded, [[9, 0], [9, 1], [9, 2], [9, unseen]])
 
 
-def test_an_unseen_category_does_not_get_the_level_of_the_gaps():
+def test_an_unseen_category_gets_the_mean_of_the_gaps_but_not_their_certainty():
     X = pd.DataFrame({"kind": ["a", "b", "c", "a", None] * 12})
     y = 10.0 * X["kind"].isna() + np.random.default_rng(0).normal(0, 0.1, 60)
     model = FFCCRFRegressor(kernels=[], cv=2, random_state=0).fit(X, y)
-    unseen, gap = model.predict(pd.DataFrame({"kind": ["new", None]}))
-    assert unseen < 4
-    assert gap > 9
+    mean, std = model.predict(pd.DataFrame({"kind": ["new", None]}), return_std=True)
+    assert mean[0] == mean[1] > 9
+    assert std[0] > 0.9 * y.std()
+    assert std[1] < 0.5
+
+
+def test_an_unseen_category_does_not_get_the_class_of_the_gaps():
+    X = pd.DataFrame({"kind": ["a", "b", "c", "a", None] * 12})
+    model = FFCCRFClassifier(kernels=[], cv=2, random_state=0).fit(X, X["kind"].isna())
+    unseen, gap = model.predict_proba(pd.DataFrame({"kind": ["new", None]}))[:, 1]
+    assert unseen < 0.5
+    assert gap > 0.9

@@ -54,6 +54,8 @@ def default_classifiers(
 ) -> list[tuple[str, Any]]:
     """Return a logistic regression and some trees, for the labels `y`, which are −1 where none."""
     encoder, is_category = table_encoder(table, group_position)
+    # No deviation widens here to make up for a new category's being taken for a gap.
+    encoder.set_params(unseen_as_gap=False)
     n_rows, n_classes = int(np.count_nonzero(y >= 0)), int(y.max()) + 1
     linear = LogisticRegression(C=0.5, tol=1e-3, max_iter=1000)
     models = {

@@ -16,17 +16,24 @@ _USER = "The default base model"
 class TableEncoder(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     """Turn a table into floats: numbers and seconds with NaN for gaps, then codes of categories.
 
-    A gap is a category like any other. NaN stands for one that was rare or absent in ``fit``.
+    A gap is a category like any other. NaN stands for one that has no code.
 
     Parameters
     ----------
     numbers, categories : list of int
         The positions of the columns to keep.
+    unseen_as_gap : bool, default=True
+        Whether a category that was rare or absent in ``fit`` gets the gaps' code, or none.
     """
 
-    def __init__(self, numbers: list[int], categories: list[int]) -> None:
+    unseen_as_gap = True  # for format 1
+
+    def __init__(
+        self, numbers: list[int], categories: list[int], unseen_as_gap: bool = True
+    ) -> None:
         self.numbers = numbers
         self.categories = categories
+        self.unseen_as_gap = unseen_as_gap
 
     def fit(self, X: Any, y: object = None) -> Self:
         self.fit_transform(X)
@@ -58,7 +65,8 @@ class TableEncoder(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_key
         numbers, columns = table.matrix(self.numbers, _USER), []
         for position, known in zip(self.categories, self.codes_, strict=True):
             codes, levels = table.factorize(position, _USER)
-            columns.append(np.array([known.get(v, np.nan) for v in (*levels, None)], float)[codes])
+            unseen = known.get(None, np.nan) if self.unseen_as_gap else np.nan
+            columns.append(np.array([known.get(v, unseen) for v in (*levels, None)], float)[codes])
         return np.column_stack([numbers, *columns]) if columns else numbers
 
 

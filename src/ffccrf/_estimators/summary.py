@@ -54,7 +54,10 @@ def describe_columns(schema: Schema) -> list[str]:
             reading = _reading(profile, position)
             detail = profile.n_categories.get(position, 0) if reading == "categories" else 0
         by_reading.setdefault(reading, []).append(f"{name} ({detail})" if detail else str(name))
-    lines = [f"Read as {reading}: {_some(names)}." for reading, names in by_reading.items()]
+    lines = []
+    # Where the user's own models get nothing but numbers, nothing was open to interpretation.
+    if profile.encoded is not None or set(by_reading) - {"numbers", "groups"}:
+        lines = [f"Read as {reading}: {_some(names)}." for reading, names in by_reading.items()]
     if schema.positions is not None and schema.positions.columns:
         names = [str(column) for column in schema.positions.columns]
         sphere = "" if schema.positions.latlon is None else ", on the sphere"
