@@ -76,8 +76,10 @@ def table_encoder(table: Table, group_position: int | None) -> tuple[TableEncode
     is_category = np.array([False] * len(numbers) + [True] * len(categories) or [False])
     # Without the group column, later ones move up, and a geometry there takes its x and y along.
     gone = [] if group_position is None else [group_position, *table.axes_of(group_position)]
-    places = ([j - sum(j > k for k in gone) for j in kept] for kept in (numbers, categories))
-    return TableEncoder(*places), is_category
+    numbers, categories = (
+        [j - sum(j > k for k in gone) for j in kept] for kept in (numbers, categories)
+    )
+    return TableEncoder(numbers, categories), is_category
 
 
 def encoded_columns(table: Table, group_position: int | None) -> list[Column]:
