@@ -12,7 +12,11 @@ cdef extern from "softmax.hpp" namespace "ffccrf" nogil:
     enum:
         SOFTMAX_ROWS
 
-    void softmax_rows[T](const T* logits, size_t n_rows, size_t n_classes, T* scratch, T* out)
+    # A template, whose type Cython 3.1 cannot deduce.
+    void softmax_rows(const float* logits, size_t rows, size_t classes, float* scratch, float* out)
+    void softmax_rows(
+        const double* logits, size_t rows, size_t classes, double* scratch, double* out
+    )
 
 cdef enum:
     # Fewer logits than this are not worth waking a thread for.
