@@ -1,5 +1,6 @@
 """Run all native code. Save the results to a new file, or compare them with an existing one."""
 
+import pickle
 import sys
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from ffccrf.image import dense_crf, nl_means
 
 # Compilers may fuse and order float32 operations differently, also within a float64 result.
 TOLERANCE = 1e-6
+# The likelihood's optimiser magnifies rounding.
+LOOSER = {"kriging, covariance": 1e-3}
 
 
-def results():
+def results(first_kriging):
     rng = np.random.default_rng(0)
     for d in 1, 2, 3, 5, 8, 12:
         # Enough points for two threads.
@@ -48,7 +51,11 @@ def results():
     y = np.sin(places).prod(axis=1) + rng.normal(0, 0.3, 4000)
     X = np.column_stack([places, y + rng.normal(0, 0.4, 4000)])
     kriging = LocalKriging(n_neighbors=24).fit(places[:3000], y[:3000])
-    mean, std = kriging.predict(places[3000:], return_std=True)
+    yield "kriging, covariance", np.log([kriging.nugget_, kriging.sill_, *kriging.ranges_.ravel()])
+    # The least change of the covariance picks other neighbours, so all builds predict with one.
+    if not first_kriging.exists():
+        first_kriging.write_bytes(pickle.dumps(kriging))
+    mean, std = pickle.loads(first_kriging.read_bytes()).predict(places[3000:], return_std=True)
     yield "kriging, mean", mean
     yield "kriging, std", std
 
@@ -63,17 +70,19 @@ def results():
 
 
 def main(path):
+    computed = results(path.with_suffix(".pkl"))
     if not path.exists():
-        np.savez(path, **dict(results()))
+        np.savez(path, **dict(computed))
         return
     saved = np.load(path)
     errors = {
         name: np.linalg.norm(values - saved[name]) / np.linalg.norm(saved[name])
-        for name, values in results()
+        for name, values in computed
     }
     worst = max(errors, key=errors.get)
     print(f"Largest relative difference: {errors[worst]:.1e} ({worst})")
-    if failed := [name for name, error in errors.items() if not error <= TOLERANCE]:
+    failed = [name for name, error in errors.items() if not error <= LOOSER.get(name, TOLERANCE)]
+    if failed:
         sys.exit(f"These differ from the first build: {failed}")
 
 
