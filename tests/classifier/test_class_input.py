@@ -76,7 +76,7 @@ def test_bad_columns():
         make_classifier(**graph(eye_array(2))).fit(X, y).predict(X.assign(scene=7))
     with pytest.raises(ValueError, match="in that order"):
         make_classifier(estimators=[("p", ProbabilityColumns(NAMES[::-1]))]).fit(
-            X.rename(columns=dict(zip(X, NAMES, strict=False))), y
+            X.rename(columns=dict(zip(X, map(str, NAMES), strict=False))), y
         )
     with pytest.raises(ValueError, match="Fit it again"):
         make_classifier(neighbors="batch").fit(X, y).set_params(neighbors="all").predict(X)

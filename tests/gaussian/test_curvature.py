@@ -138,7 +138,7 @@ def test_the_lattices_bound_projection_and_sampled_variances():
     A, coupling = field.product(np.eye(300)), field.graph.terms[1].coupling
     assert np.linalg.eigvalsh(A / np.sqrt(np.outer(*[field.majorant] * 2)))[-1] <= 2
     assert_allclose(np.median(field.diagonal / np.diag(A)), 1, atol=0.03)
-    basis = random_array((300, 9), density=0.1, rng=0).tocsr()
+    basis = random_array((300, 9), density=0.1, random_state=0).tocsr()
     expected = basis.T @ coupling.product(basis.toarray())
     assert_allclose(coupling.project(basis).toarray(), expected, atol=1e-6)
     deviations = np.sqrt(np.diag(np.linalg.inv(2 * A)) * y.var())
