@@ -66,7 +66,7 @@ def column_model(n_labels: int, bandwidth: float = 1.0, **options: object) -> FF
 
 @contextmanager
 def cluster(n_workers: int, processes: bool) -> Iterator[Client]:
-    local = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp"}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
     limit = "1.5GB" if processes else None
     with (
         LocalCluster(

@@ -35,7 +35,8 @@ def outcome(objective="mean_field", **options):
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    # With no dashboard address Dask still binds port 8787, which another test may hold.
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as cluster,
         Client(cluster) as client,
