@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 import ffccrf.image as image
-from ffccrf._base_models.kriging import LocalKriging
+from ffccrf._base_models.kriging.estimator import LocalKriging
 from ffccrf._base_models.probabilities import ProbabilityColumns
 from ffccrf._base_models.readers import PredictionColumn
 from ffccrf._estimators.classifier import FFCCRFClassifier

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import clone
 
 from ffccrf._base_models.fold_plans import covering, in_row_order
-from ffccrf._base_models.kriging import Kriging, KrigingCovariance, KrigingLabels
 from ffccrf._base_models.kriging.estimator import LocalKriging
 from ffccrf._base_models.prediction import BasePrediction
+from ffccrf._kriging import Kriging, KrigingCovariance, KrigingLabels
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Floats, Fold, Indices
 from ffccrf._table.table import Table

@@ -16,8 +16,8 @@ from ffccrf._base_models.defaults.parts import (
 )
 from ffccrf._base_models.defaults.reader import TableReader
 from ffccrf._base_models.fold_plans import folds_within, in_row_order
-from ffccrf._base_models.kriging import KrigingCovariance
 from ffccrf._base_models.prediction import BasePrediction
+from ffccrf._kriging import KrigingCovariance
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Floats, Fold, Mask
 

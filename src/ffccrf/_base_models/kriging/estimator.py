@@ -11,13 +11,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
-from ffccrf._base_models.kriging.description import describe_covariance
-from ffccrf._base_models.kriging.labels import KrigingLabels, is_placed
-from ffccrf._base_models.kriging.likelihood import learn_covariance
 from ffccrf._base_models.kriging.places import choose_positions, n_space_axes, read_points
-from ffccrf._base_models.kriging.predictor import MOST_NEIGHBORS, Kriging
 from ffccrf._base_models.kriging.trend import fit_trend, trend_values, trend_weight
+from ffccrf._kriging.covariance import KrigingCovariance
+from ffccrf._kriging.description import describe_covariance
+from ffccrf._kriging.labels import KrigingLabels, is_placed
+from ffccrf._kriging.likelihood import learn_covariance
+from ffccrf._kriging.predictor import MOST_NEIGHBORS, Kriging
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Column, Floats, Indices, Seed
 from ffccrf._table.geometry import check_reference_system, reference_system

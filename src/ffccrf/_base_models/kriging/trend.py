@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import column_or_1d
 
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
-from ffccrf._base_models.kriging.labels import KrigingLabels
-from ffccrf._base_models.kriging.predictor import Kriging
+from ffccrf._kriging.covariance import KrigingCovariance
+from ffccrf._kriging.labels import KrigingLabels
+from ffccrf._kriging.predictor import Kriging
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats
 from ffccrf._table.folds import make_folds

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from ffccrf._base_models.kriging import Kriging, KrigingLabels, learn_covariance
 from ffccrf._estimators.regression.fitted import FittedRegression
 from ffccrf._filters.bandwidths import spreads_of
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._kernels.gaussian_kernel import GaussianKernel, kernel_axes
+from ffccrf._kriging import Kriging, KrigingLabels, learn_covariance
 from ffccrf._support.types import Column, Floats
 
 # Kriging finds neighbours in a tree, which many dimensions defeat.

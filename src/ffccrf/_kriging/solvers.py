@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
-from ffccrf._base_models.kriging import _native
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
-from ffccrf._base_models.kriging.labels import KrigingLabels
-from ffccrf._base_models.kriging.neighbors import (
+from ffccrf._kriging import _native
+from ffccrf._kriging.covariance import KrigingCovariance
+from ffccrf._kriging.labels import KrigingLabels
+from ffccrf._kriging.neighbors import (
     NeighborSearch,
     batches,
     distinct_places,
     nearby_batches,
 )
-from ffccrf._base_models.kriging.spread import SpreadSearch
-from ffccrf._base_models.kriging.stations import StationSearch
+from ffccrf._kriging.spread import SpreadSearch
+from ffccrf._kriging.stations import StationSearch
 from ffccrf._support.types import Floats, Indices
 
 # Covariances held at once, so that they stay in the cache.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
-from ffccrf._base_models.kriging.description import east_north_up
-from ffccrf._base_models.kriging.labels import KrigingLabels
-from ffccrf._base_models.kriging.neighbors import GroupedTree, distinct_places
+from ffccrf._kriging.covariance import KrigingCovariance
+from ffccrf._kriging.description import east_north_up
+from ffccrf._kriging.labels import KrigingLabels
+from ffccrf._kriging.neighbors import GroupedTree, distinct_places
 from ffccrf._support.types import Floats, Indices
 
 # The vector holds the logarithms of the nugget and the site's variance, two numbers for the

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ffccrf._base_models.kriging import _native
-from ffccrf._base_models.kriging.labels import KrigingLabels
-from ffccrf._base_models.kriging.neighbors import GroupedTree, distinct_places
+from ffccrf._kriging import _native
+from ffccrf._kriging.labels import KrigingLabels
+from ffccrf._kriging.neighbors import GroupedTree, distinct_places
 from ffccrf._support.types import Floats, Indices
 
 # The two searches ask for these shares of the neighbours. They overlap, so the shares pass 1.

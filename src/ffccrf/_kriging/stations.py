@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
-from ffccrf._base_models.kriging.labels import KrigingLabels
-from ffccrf._base_models.kriging.neighbors import GroupedTree, NeighborSearch, distinct_places
+from ffccrf._kriging.covariance import KrigingCovariance
+from ffccrf._kriging.labels import KrigingLabels
+from ffccrf._kriging.neighbors import GroupedTree, NeighborSearch, distinct_places
 from ffccrf._support.types import Floats, Indices
 
 SAME_SITE = 1e-9  # as in matern.hpp

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from ffccrf._base_models.kriging import LocalKriging
+from ffccrf import LocalKriging
 
 
 def waves(n_rows, noise=0.1, seed=0):

@@ -16,7 +16,7 @@ from ffccrf._support.types import Floats
 
 __all__ = ["FORMAT_VERSION", "BoostedLinear", "TableEncoder", "blank", "upgraded"]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def upgraded(state: dict[str, Any]) -> dict[str, Any]:

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
-from ffccrf._base_models.kriging.labels import KrigingLabels, group_codes, is_placed
-from ffccrf._base_models.kriging.simulation import draw_field_errors
-from ffccrf._base_models.kriging.solvers import DenseSolver, Kriged, LocalSolver, Merged
+from ffccrf._kriging.covariance import KrigingCovariance
+from ffccrf._kriging.labels import KrigingLabels, group_codes, is_placed
+from ffccrf._kriging.simulation import draw_field_errors
+from ffccrf._kriging.solvers import DenseSolver, Kriged, LocalSolver, Merged
 from ffccrf._support.pickling import Stored
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats, Indices, Mask, Selection

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 
-from ffccrf._base_models.kriging import _native
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
-from ffccrf._base_models.kriging.labels import KrigingLabels
-from ffccrf._base_models.kriging.neighbors import distinct_places, earlier_neighbors
-from ffccrf._base_models.kriging.parameters import Parametrization
+from ffccrf._kriging import _native
+from ffccrf._kriging.covariance import KrigingCovariance
+from ffccrf._kriging.labels import KrigingLabels
+from ffccrf._kriging.neighbors import distinct_places, earlier_neighbors
+from ffccrf._kriging.parameters import Parametrization
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats, Indices
 

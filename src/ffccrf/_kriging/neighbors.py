@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from ffccrf._base_models.kriging import _native
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
+from ffccrf._kriging import _native
+from ffccrf._kriging.covariance import KrigingCovariance
 from ffccrf._support.threads import thread_count
 from ffccrf._support.types import Floats, Indices
 

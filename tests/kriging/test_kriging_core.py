@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
-from ffccrf._base_models.kriging import Kriging, KrigingLabels, learn_covariance
-from ffccrf._base_models.kriging.likelihood import DenseLikelihood, VecchiaLikelihood
-from ffccrf._base_models.kriging.parameters import Parametrization
-from ffccrf._base_models.kriging.solvers import LocalSolver
+from ffccrf._kriging import Kriging, KrigingLabels, learn_covariance
+from ffccrf._kriging.likelihood import DenseLikelihood, VecchiaLikelihood
+from ffccrf._kriging.parameters import Parametrization
+from ffccrf._kriging.solvers import LocalSolver
 
 # The number of axes, and how many of them are space.
 LAYOUTS = [(1, 1), (2, 2), (3, 2), (5, 3)]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ffccrf._base_models.kriging import _native
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
-from ffccrf._base_models.kriging.labels import KrigingLabels
-from ffccrf._base_models.kriging.neighbors import (
+from ffccrf._kriging import _native
+from ffccrf._kriging.covariance import KrigingCovariance
+from ffccrf._kriging.labels import KrigingLabels
+from ffccrf._kriging.neighbors import (
     NeighborSearch,
     distinct_places,
     earlier_neighbors,

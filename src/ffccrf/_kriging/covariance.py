@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ffccrf._base_models.kriging import _native
+from ffccrf._kriging import _native
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats, Indices
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ffccrf._base_models.kriging import _native
-from ffccrf._base_models.kriging.covariance import KrigingCovariance
+from ffccrf._kriging import _native
+from ffccrf._kriging.covariance import KrigingCovariance
 from ffccrf._support.types import Floats
 
 # The practical range is where this share of the correlation is left.
