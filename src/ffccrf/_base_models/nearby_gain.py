@@ -7,6 +7,7 @@ from scipy.optimize import nnls
 
 from ffccrf._base_models.neighbours import Places, PositionAxes
 from ffccrf._support.sampling import sample_rows
+from ffccrf._support.significance import is_significant
 from ffccrf._support.types import Floats, Fold, Indices
 
 # A gain of 2% stands three standard errors above 0 on this many rows.
@@ -33,7 +34,8 @@ class Gain(NamedTuple):
         """Whether this saves a share of what the `other` leaves, and so many standard errors."""
         more = self.saved - (0 if other is None else other.saved)
         left = np.sum(self.errors**2) + more.sum()
-        return bool(more.sum() > max(least_share * left, least_t * more.std() * len(more) ** 0.5))
+        shares = more / (left + 1e-300)
+        return bool(shares.sum() > least_share) and is_significant(shares, least_t)
 
 
 class NearbyGain:

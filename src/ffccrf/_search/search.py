@@ -10,6 +10,7 @@ from ffccrf._search.scorer import SCORED_ROWS, Candidate, MakeScorer, Model, Sco
 from ffccrf._search.screening import Columns, Screen
 from ffccrf._support.parallel import Runner
 from ffccrf._support.sampling import sample_rows
+from ffccrf._support.significance import is_significant
 from ffccrf._support.types import Floats
 
 # Fewer rows cannot show a significant gain.
@@ -122,9 +123,7 @@ class _Search:
     def _saving(self, errors: Floats, new_errors: Floats, least_t: float) -> float:
         """Return the share of the squared error that is saved, or 0 if it may be chance."""
         saved = _squares(errors) - _squares(new_errors)
-        if self._sets is not None:
-            saved = np.bincount(self._sets, saved)[np.unique(self._sets)].astype(np.float64)
-        is_real = saved.sum() > max(least_t * saved.std() * np.sqrt(len(saved)), 1e-12)
+        is_real = is_significant(saved, least_t, self._sets)
         return float(saved.sum() / np.vdot(errors, errors)) if is_real else 0.0
 
     def _most_promising(

@@ -17,6 +17,7 @@ from ffccrf._estimators.regression.settings import RegressionOptions, mean_reque
 from ffccrf._gaussian.held_out import Outcome, run_trials
 from ffccrf._learning.outliers import outlier_limit
 from ffccrf._learning.trials import Trial
+from ffccrf._support.significance import standard_error
 
 # The factor by which the kernels may raise the held-out squared error: a tie, to a trial's noise.
 _TOLERATED_RATIO = 1.002
@@ -72,4 +73,4 @@ def _least_fair_ratio(options: RegressionOptions, bases: Bases, field: Candidate
     errors, base, shifted_errors = np.array([*outcome[:2], shifted.errors])[:, usual]
     # Only the product of a correction with the row's own error is biased, not its square.
     harm = errors**2 - 2 * base * (errors - shifted_errors) - base**2
-    return 1 + float((harm.sum() - harm.std() * np.sqrt(len(harm))) / (base @ base + 1e-30))
+    return 1 + float((harm.sum() - standard_error(harm)) / (base @ base + 1e-30))
