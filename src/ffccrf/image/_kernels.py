@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ffccrf._filters import Backend, PointCloud
 from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Floats
+from ffccrf.image._pixel_field import pixel_cloud
 
 # The settings of pydensecrf's examples, in pixels and in levels of 0 to 255.
 SMOOTHNESS_BANDWIDTH, SMOOTHNESS_WEIGHT = 3.0, 3.0
@@ -30,18 +31,12 @@ def kernel_clouds(
     spacing: ArrayLike,
 ) -> tuple[PointCloud, PointCloud]:
     """Return the two kernels' points for (*shape, n_channels) colours, in C order."""
-    *shape, n_channels = colors.shape
+    shape = colors.shape[:-1]
     steps = positive_numbers(spacing, len(shape), "spacing")
-    near = steps / positive_numbers(smoothness_bandwidth, len(shape), "smoothness_bandwidth")
-    far = steps / positive_numbers(appearance_bandwidth, len(shape), "appearance_bandwidth")
-    alike = 1 / color_bandwidths(colors, color_bandwidth)
-    # The lattice's error depends on the order of the axes. x before y is pydensecrf's.
-    positions = tuple(np.indices(shape, np.float32).reshape(len(shape), -1)[::-1])
-    levels = colors.reshape(-1, n_channels).T.astype(np.result_type(colors, np.float32), order="C")
-    return (
-        PointCloud(positions, tuple(near[::-1])),
-        PointCloud((*positions, *levels), (*far[::-1], *alike)),
-    )
+    near = positive_numbers(smoothness_bandwidth, len(shape), "smoothness_bandwidth") / steps
+    far = positive_numbers(appearance_bandwidth, len(shape), "appearance_bandwidth") / steps
+    alike = color_bandwidths(colors, color_bandwidth)
+    return pixel_cloud(shape, near), pixel_cloud(shape, far, colors, alike)
 
 
 def color_bandwidths(colors: NDArray[Any], given: ArrayLike | None) -> Floats:

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from ffccrf._estimators.parameters import check_tolerance
-from ffccrf._gaussian.field import Field, Graph
+from ffccrf._gaussian.field import Field
 from ffccrf._gaussian.mean import Solution, Solver
-from ffccrf._gaussian.terms import Term
 from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Floats
 from ffccrf.image._kernels import positive_numbers
+from ffccrf.image._pixel_field import pixel_field
 from ffccrf.torch._inputs import (
     as_maps,
     check_beside,
@@ -207,14 +207,10 @@ class _PictureField:
         return _Root.apply(self.force_and_diagonal(mean)[0], mean, field, solver)
 
     def _field(self) -> Field:
-        n_rows = len(self.predictions)
-        bases = [Term(1.0, column) for column in self.predictions.numpy(force=True).T]
-        laplacians = [
-            Term(kernel.edges.product(np.ones(n_rows), 2.0), coupling=kernel.edges)
-            for kernel in self.kernels
-        ]
-        weights = torch.cat([self.alpha, self.beta]).numpy(force=True)
-        return Field(Graph((*bases, *laplacians), len(bases), len(weights), n_rows, None), weights)
+        predictions, alpha, beta = (
+            part.numpy(force=True) for part in (self.predictions, self.alpha, self.beta)
+        )
+        return pixel_field(predictions, alpha, [kernel.edges for kernel in self.kernels], beta)
 
 
 class _Root(torch.autograd.Function):
