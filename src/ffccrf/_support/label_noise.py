@@ -28,7 +28,7 @@ def label_weights(errors: Floats, noise: Floats, rows: Selection = slice(None)) 
 def variance_beyond_noise(errors: Floats, noise: Floats) -> float:
     """Return the likeliest v, if each error has the variance ``v + noise``, by Fisher's scoring."""
     squares = errors**2
-    least = max(float(np.quantile(squares, _LEAST_QUANTILE)), 1e-12 * float(squares.mean()), 1e-30)
+    least = float(np.quantile(squares[squares > 0], _LEAST_QUANTILE)) if squares.any() else 1e-30
     variance = max(float(squares.mean()), least)
     for _ in range(_SCORING_STEPS):
         weights = (variance / (variance + noise)) ** 2
