@@ -1,14 +1,13 @@
-"""Predict made-up rasters into Zarr on a local Dask cluster, by the lines of the manual.
+"""Predict made-up rasters into Zarr on a local Dask cluster, with `ffccrf.raster.predict`.
 
 `column` is 10⁸ pixels over a PredictionColumn; `default` is 10⁷ with the default model, on one
 worker and on two; `seams` compares chunks with one call. Peak memory is read as on Linux.
 """
 
-import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -21,21 +20,9 @@ from _memory import _peak_bytes
 from distributed import Client, LocalCluster
 
 from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
+from ffccrf.raster import predict
 
-MANUAL = Path(__file__).parents[1] / "docs" / "guide" / "large-maps.md"
 COLUMNS = ["x", "y", "guess"]
-
-
-def documented_lines() -> dict:
-    """Run the page's first block, so that what is measured is what a user copies."""
-    names: dict = {"__name__": "manual"}
-    exec(
-        re.findall(r"```python\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)[0], names
-    )
-    return names
-
-
-predict_raster = documented_lines()["predict_raster"]
 
 
 def scene(side: int, chunk: int) -> xr.Dataset:
@@ -86,7 +73,8 @@ def stored(model: FFCCRFRegressor, raster: xr.Dataset, n_workers: int, processes
     """Write the map, and check a corner of the store that spans four chunks."""
     with cluster(n_workers, processes) as client, TemporaryDirectory() as folder:
         start = perf_counter()
-        predict_raster(client, model, raster).astype("float32").to_zarr(folder, consolidated=False)
+        maps = predict(model, raster, return_std=True)
+        maps.astype("float32").to_zarr(folder, consolidated=False)
         seconds, peak = perf_counter() - start, max(client.run(_peak_bytes).values())
         window = slice(raster.chunks["x"][0] // 2, 3 * raster.chunks["x"][0] // 2, 5)
         corner = {"x": window, "y": window}
@@ -109,17 +97,18 @@ def seams(side: int, n_labels: int, overlaps: list[int]) -> None:
     """Compare four chunks with one call, at a bandwidth of two pixels."""
     raster, rows = scene(side, side // 2), []
     table = table_of(raster)[COLUMNS]
-    with cluster(1, processes=False) as client:
-        for neighbors, backend in product(["all", "batch"], ["lattice", "grid"]):
-            options = {"neighbors": neighbors, "backend": backend, "solver_tol": 1e-6}
-            model = column_model(n_labels, 200 / (side - 1), **options)
-            mean, std = model.predict(table, return_std=True)
-            row = {"neighbors": neighbors, "backend": backend}
-            for overlap in overlaps:
-                result = predict_raster(client, model, raster, 2 * overlap).compute()
-                changes = np.reshape(result.to_dataarray().data, (2, -1)) - [mean, std]
-                row[str(overlap)] = "{:.2g} / {:.2g}".format(*np.abs(changes / std).max(axis=1))
-            rows.append(row)
+    for neighbors, backend in product(["all", "batch"], ["lattice", "grid"]):
+        options = {"neighbors": neighbors, "backend": backend, "solver_tol": 1e-6}
+        model = column_model(n_labels, 200 / (side - 1), **options)
+        mean, std = model.predict(table, return_std=True)
+        row = {"neighbors": neighbors, "backend": backend}
+        for overlap in overlaps:
+            with warnings.catch_warnings(action="ignore"):  # of the seams that are measured here
+                maps = predict(model, raster, return_std=True, overlap=2 * overlap)
+            result = maps.compute(scheduler="sync")
+            changes = np.reshape(result.to_dataarray().data, (2, -1)) - [mean, std]
+            row[str(overlap)] = "{:.2g} / {:.2g}".format(*np.abs(changes / std).max(axis=1))
+        rows.append(row)
     title = "The largest change of mean / deviation, in deviations, by the overlap in bandwidths"
     print_table(rows, title=title)
 

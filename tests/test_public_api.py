@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import ffccrf
-from ffccrf import image, plotting
+from ffccrf import image, plotting, raster
 
 
 def signature_of(function):
@@ -15,7 +15,7 @@ def signature_of(function):
 
 
 def public_api():
-    for module in (ffccrf, image, plotting):
+    for module in (ffccrf, image, plotting, raster):
         for name in sorted(module.__all__):
             member, path = getattr(module, name), f"{module.__name__}.{name}"
             if inspect.ismodule(member):
@@ -28,7 +28,7 @@ def public_api():
 
 
 def test_the_source_of_every_public_name_can_be_read():
-    for module in (ffccrf, image, plotting):
+    for module in (ffccrf, image, plotting, raster):
         for name in module.__all__:
             member = getattr(module, name)
             assert inspect.ismodule(member) or f" {name}" in inspect.getsource(member)

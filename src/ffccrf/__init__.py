@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 import ffccrf.image as image
+import ffccrf.raster as raster
 from ffccrf._base_models.kriging.estimator import LocalKriging
 from ffccrf._base_models.probabilities import ProbabilityColumns
 from ffccrf._base_models.readers import PredictionColumn
@@ -24,5 +25,6 @@ __all__ = [
     "ProbabilityColumns",
     "RegularGrid",
     "image",
+    "raster",
 ]
 __version__ = version("ffccrf")

@@ -1,4 +1,4 @@
-"""The manual's lines for a large raster, and the benchmark that runs them."""
+"""The raster benchmark, and the recipe that users copied from the released manual."""
 
 import sys
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from released_raster_recipe import predict_raster
 
 from ffccrf import FFCCRFRegressor
 
@@ -36,7 +37,7 @@ def test_a_stored_raster_is_the_result_of_one_call(lines, tmp_path, monkeypatch)
 
     monkeypatch.setattr(FFCCRFRegressor, "predict", spy)
     with lines.cluster(2, processes=False) as client:
-        lines.predict_raster(client, model, raster).to_zarr(tmp_path, consolidated=False)
+        predict_raster(client, model, raster).to_zarr(tmp_path, consolidated=False)
         written = xr.open_zarr(tmp_path, consolidated=False).compute()
     assert_allclose([written["mean"], written["std"]], expected, rtol=1e-10, equal_nan=False)
     assert written["x"].equals(raster["x"])
@@ -49,8 +50,8 @@ def test_an_overlap_removes_the_seams(lines, neighbors, tmp_path):
     raster = lines.scene(53, 25).isel(y=slice(20))  # the last chunk is narrower than the overlap
     mean, std = one_call(lines, model, raster)
     with lines.cluster(1, processes=False) as client:
-        cut = lines.predict_raster(client, model, raster).compute()
-        lines.predict_raster(client, model, raster, 16).to_zarr(tmp_path, consolidated=False)
+        cut = predict_raster(client, model, raster).compute()
+        predict_raster(client, model, raster, 16).to_zarr(tmp_path, consolidated=False)
         joined = xr.open_zarr(tmp_path, consolidated=False).compute()
     assert (abs(cut["mean"] - mean) / std).max() > 0.1
     assert (abs(joined["mean"] - mean) / std).max() < 0.01

@@ -14,6 +14,7 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import make_model, make_table
+from released_raster_recipe import predict_raster
 from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
@@ -53,7 +54,7 @@ def test_dask_gives_the_result_of_one_process(objective, client):
     assert_allclose(result, expected, rtol=1e-9)
 
 
-def test_the_manual_sends_a_model_to_each_worker_once(client, monkeypatch):
+def test_the_released_recipe_sends_a_model_to_each_worker_once(client, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     import raster
 
@@ -68,7 +69,7 @@ def test_the_manual_sends_a_model_to_each_worker_once(client, monkeypatch):
             return self.__dict__
 
     model.__class__ = Counted
-    raster.predict_raster(client, model, raster.scene(40, 10)).compute()
+    predict_raster(client, model, raster.scene(40, 10)).compute()
     assert list(client.run(os.getenv, "ARRIVALS").values()) == ["+", "+"]
 
 
