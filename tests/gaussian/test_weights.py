@@ -14,6 +14,8 @@ from oracle import (
 from scipy.optimize import LinearConstraint, minimize
 from sklearn.exceptions import ConvergenceWarning
 
+from ffccrf import FFCCRFRegressor, GaussianKernel, GraphKernel, PredictionColumn
+
 OBJECTIVES = ["mean_field", "pseudo_likelihood", "likelihood", "squared_error"]
 OPTIMIZERS = ["lbfgs", "gradient_ascent"]
 
@@ -114,3 +116,56 @@ def test_shares_are_the_mean_parts_of_the_diagonal():
     for row, (name, share) in zip(rows, model.shares_.items(), strict=True):
         assert row.split()[:2] == [name, f"{share:.1%}"]
     assert "on residuals: u ± 2, v ± 2" in rows[-1]
+
+
+def stations(step, side):
+    """A square grid of readings with independent errors."""
+    places = step * np.indices((side, side)).reshape(2, -1).T + 0.1
+    y = 2 * np.sin(3 * places[:, 0]) * np.cos(3 * places[:, 1])
+    errors = np.random.default_rng(0).normal(0, 0.2, len(y))
+    return np.column_stack([places, y + errors]), y
+
+
+def beside_a_sensor(kernel, **options):
+    parts = [("sensor", PredictionColumn(2))], [("near", kernel)]
+    return FFCCRFRegressor(*parts, variance="marginal", **options)
+
+
+@pytest.mark.filterwarnings("ignore:Kernel 'near'")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"beta_init": 5.0},
+        {"optimizer": "gradient_ascent"},
+        *({"objective": name} for name in ("pseudo_likelihood", "likelihood", "squared_error")),
+    ],
+)
+@pytest.mark.parametrize(("step", "order"), [(5, 1), (2, 1), (5, 2)])
+def test_a_kernel_without_edges_gets_no_weight(options, step, order):
+    kernel = GaussianKernel([0, 1], 0.5, order=order)
+    model = beside_a_sensor(kernel, backend="exact", **options).fit(*stations(step, 8))
+    dense, _ = stations(0.25, 10)
+    assert model.beta_[0] == 0
+    assert_allclose(model.predict(dense), dense[:, 2], atol=1e-9)
+
+
+def test_a_graph_of_tiny_weights_has_edges():
+    road = GraphKernel(1e-3 * (np.eye(100, k=1) + np.eye(100, k=-1)), 0, normalize=False)
+    y = np.sin(np.arange(100) / 9)
+    X = np.column_stack([np.arange(100), y, np.random.default_rng(0).normal(y, 0.3)])
+    assert beside_a_sensor(road).fit(X, y).shares_["near"] > 0.5
+
+
+@pytest.mark.filterwarnings("ignore:Kernel 'near'")
+def test_a_dense_patch_among_lone_rows_weighs_a_kernel():
+    (lone, y_lone), (patch, y_patch) = stations(5, 30), stations(0.1, 4)
+    model = beside_a_sensor(GaussianKernel([0, 1], 0.1), objective="pseudo_likelihood")
+    assert model.fit(np.vstack([lone, patch]), np.append(y_lone, y_patch)).beta_[0] > 0
+
+
+@pytest.mark.filterwarnings("ignore:Kernel 'near'")
+def test_one_close_pair_does_not_weigh_a_kernel():
+    X, y = stations(5, 15)
+    X[1], y[1] = X[0] + [0.1, 0, 0.3], y[0]
+    assert beside_a_sensor(GaussianKernel([0, 1], 0.5)).fit(X, y).beta_[0] == 0

@@ -26,4 +26,4 @@ def test_a_label_that_is_known_to_be_wild_leaves_the_others_their_weights():
 
 def test_errors_that_are_all_noise_leave_every_label_some_weight():
     errors = np.random.default_rng(0).normal(0, 0.5, 1000)
-    assert_allclose(label_weights(errors, np.ones(1000)), 0.009, rtol=0.3)
+    assert_allclose(label_weights(errors, np.ones(1000)), 0.25 / 30, rtol=0.1)

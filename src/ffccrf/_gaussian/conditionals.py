@@ -7,7 +7,7 @@ import numpy as np
 
 from ffccrf._gaussian.terms import Term
 from ffccrf._support.sampling import sample_rows
-from ffccrf._support.types import Floats, Indices
+from ffccrf._support.types import Floats, Indices, Mask
 
 # Where neighbours give each label exactly, only this floor on the errors keeps the weights finite.
 _LEAST_SQUARE = 1e-20
@@ -17,7 +17,7 @@ _LEAST_SQUARE = 1e-20
 class Conditionals:
     """For each term (a row here) and node (a column): ``A_j y − b_j`` and ``diag(A_j)``.
 
-    The last row is the weak pull, whose weight is 1. With `counts`, which the terms must hold too,
+    The last row is the weak prior, whose weight is 1. With `counts`, which the terms must hold too,
     each node is that part of an observation.
     """
 
@@ -72,6 +72,13 @@ class Conditionals:
         weights = np.append(weights, 1.0)
         precision = weights @ self.diagonals
         return weights @ self.forces / precision, precision
+
+    def of_terms(self, kept: Mask) -> "Conditionals":
+        """Return those of a field that has only some of the weights."""
+        if kept.all():
+            return self
+        kept = np.append(kept, True)
+        return Conditionals(self.forces[kept], self.diagonals[kept], self.counts)
 
     def value_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
         """Return the pseudo-likelihood, which is concave."""

@@ -16,10 +16,11 @@ from ffccrf._gaussian.objectives import (
     conditional_objective,
     total,
 )
+from ffccrf._graph.rows import Rows
 from ffccrf._learning.ascent import Schedule, ascend
 from ffccrf._learning.newton import maximize
 from ffccrf._support.parallel import Runner
-from ffccrf._support.types import Floats, Fold
+from ffccrf._support.types import Floats, Fold, Mask
 
 # Nothing in the mean-field objective stops α from collapsing. The other objectives need a bound
 # only to keep A well conditioned.
@@ -28,6 +29,8 @@ MEAN_FIELD_COUPLING, _MAX_COUPLING = 100.0, 1e5
 _SAMPLE_ROWS = 50_000
 # In log weights a term that starts at 0 stays there, so each starts with this share at least.
 _MIN_START_SHARE = 1e-3
+# A row is linked if its edges sum to about this share of its edge to itself.
+_FAINT_EDGE, _LEAST_LINKED_ROWS = 0.01, 6
 
 
 class Learned(NamedTuple):
@@ -71,9 +74,13 @@ def learn_weights(
     # A kernel with next to no edges must not be made up for by a huge weight.
     kernel_sizes = np.maximum(mean_diagonals[n_bases:], 1e-3)
     sizes = np.append([_typical_confidence(w) for w in nodes.confidences], kernel_sizes)
+    start, free = np.zeros(len(sizes)), np.ones(len(sizes), dtype=bool)
+    if optimizes:
+        free[n_bases:] = _have_edges(sample, nodes.rows)
+    start[free] = _start(sample.of_terms(free), sizes[free], n_bases, initial[free], optimizes)
     ascent = ascend(
         conditional_objective(setting.objective, conditionals) if local else over_batches,
-        _start(sample, sizes, n_bases, initial, refine=optimizes),
+        start,
         schedule,
         runner,
         n_bases=n_bases,
@@ -95,6 +102,21 @@ def _typical_confidence(confidence: Floats | None) -> float:
     if confidence is None:
         return 1.0
     return float(np.minimum(confidence, 100 * np.median(confidence[confidence > 0])).mean())
+
+
+def _have_edges(sample: Conditionals, rows: Rows) -> Mask:
+    """Return which kernels link enough training rows for their weights to be learned.
+
+    A huge weight would make up for faint edges, and then flatten new rows that lie closer together.
+    """
+    diagonals = sample.diagonals[-1 - len(rows.links) : -1]
+    found = []
+    for link, diagonal in zip(rows.links, diagonals, strict=True):
+        geometry = rows.geometries[link.geometry]
+        own = 1.0 if geometry.normalize else geometry.backend.nominal_diagonal(geometry.points)
+        least = sample.counted(np.full(len(diagonal), (_FAINT_EDGE * np.min(own)) ** link.order))
+        found.append(np.sum(diagonal > least) >= min(_LEAST_LINKED_ROWS, len(diagonal) / 2))
+    return np.array(found, dtype=bool)
 
 
 def _start(

@@ -53,7 +53,7 @@ def ascend(
     max_coupling: float,
     unit: Callable[[float], float],
 ) -> Ascent[E]:
-    """Climb from `start`.
+    """Climb from `start`. A kernel that starts at 0 stays there.
 
     `sizes` make the weights comparable. `unit` maps the first value to the amount of the objective
     that the tolerance is relative to, such as the number of rows.
@@ -66,10 +66,17 @@ def ascend(
     steps = iter(runner.progress(itertools.count(), "optimiser steps", None))
     next(steps)
 
+    free = start > 0
+
+    def weights_at(logs: Floats) -> Floats:
+        weights = np.zeros(len(start))
+        weights[free] = np.exp(logs) / sizes[free]
+        return weights
+
     def evaluate(logs: Floats) -> E:
         if (key := logs.tobytes()) not in latest:
             latest.clear()
-            latest[key] = objective(np.exp(logs) / sizes)
+            latest[key] = objective(weights_at(logs))
         return latest[key]
 
     def function(logs: Floats) -> tuple[float, Floats]:
@@ -77,13 +84,13 @@ def ascend(
         if not history:
             history.append(found.value)
         amount = unit(history[0])
-        return found.value / amount, found.gradient * np.exp(logs) / sizes / amount
+        return found.value / amount, (found.gradient * weights_at(logs))[free] / amount
 
     def on_step(value: float) -> None:
         history.append(value * unit(history[0]))
         next(steps)
 
     problem = Problem(function, n_bases, max_coupling, schedule.tol, schedule.max_iter, on_step)
-    logs, converged = OPTIMIZERS[schedule.optimizer](problem, np.log(start * sizes))
+    logs, converged = OPTIMIZERS[schedule.optimizer](problem, np.log((start * sizes)[free]))
     at_bound = problem.excess(logs) > -1e-3
-    return Ascent(np.exp(logs) / sizes, evaluate(logs), np.array(history), converged, at_bound)
+    return Ascent(weights_at(logs), evaluate(logs), np.array(history), converged, at_bound)

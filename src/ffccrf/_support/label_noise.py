@@ -8,9 +8,8 @@ import numpy as np
 
 from ffccrf._support.types import Floats, Selection
 
-# Errors that are all noise would leave v at 0. This quantile of their squares, a thirtieth of a
-# Gaussian's variance, is its floor.
-_LEAST_QUANTILE = 0.15
+# Errors that are all noise would leave v at 0. This share of their variance is its floor.
+_LEAST_SHARE = 1 / 30
 _SCORING_STEPS = 50
 # A weight of 0 would make a system singular.
 _LEAST_WEIGHT = 1e-30
@@ -27,11 +26,12 @@ def label_weights(errors: Floats, noise: Floats, rows: Selection = slice(None)) 
 
 def variance_beyond_noise(errors: Floats, noise: Floats) -> float:
     """Return the likeliest v, if each error has the variance ``v + noise``, by Fisher's scoring."""
-    squares = errors**2
-    least = float(np.quantile(squares[squares > 0], _LEAST_QUANTILE)) if squares.any() else 1e-30
-    variance = max(float(squares.mean()), least)
+    squares, noise = errors**2, np.minimum(noise, 1e300)
+    variance = max(float(squares.mean()), 1e-30)
     for _ in range(_SCORING_STEPS):
-        weights = (variance / (variance + noise)) ** 2
-        told = weights > 0
-        variance = max(float(weights[told] @ (squares - noise)[told] / (weights.sum() or 1)), least)
+        weights = ((variance + noise.min()) / (variance + noise)) ** 2
+        total, of_noise = (float(weights @ each / weights.sum()) for each in (squares, noise))
+        previous, variance = variance, max(total - of_noise, _LEAST_SHARE * total, 1e-30)
+        if abs(variance - previous) < 1e-6 * variance:
+            break
     return variance
