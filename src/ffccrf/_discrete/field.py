@@ -70,7 +70,11 @@ class ClassField:
         return cls(
             Evidence(nodes.log_probabilities, [*to_labels, *among.evidence.messages]),
             [(edges, [len(links) + term for term in terms]) for edges, terms in among.couplings],
-            {t: link.to_labels.pull for t, link in enumerate(links) if link.to_labels is not None},
+            {
+                t: link.to_labels.degree
+                for t, link in enumerate(links)
+                if link.to_labels is not None
+            },
         )
 
     def pairwise(self, weights: ClassWeights) -> list[PairwiseTerm]:

@@ -54,7 +54,7 @@ def _basis(field: Field) -> csr_array | None:
     """Return the finest affordable basis of hat functions on the strongest kernel's points."""
     terms = zip(field.graph.terms, field.weights, strict=True)
     strengths = [
-        (w * np.sum(t.diagonal - t.pull), t.coupling.edges) for t, w in terms if t.coupling
+        (w * np.sum(t.diagonal - t.to_labels), t.coupling.edges) for t, w in terms if t.coupling
     ]
     edges = max(strengths, key=lambda pair: pair[0])[1]
     # Rows that were conditioned on have a scale of 0, and need no hats.

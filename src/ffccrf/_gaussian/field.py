@@ -15,13 +15,13 @@ from ffccrf._support.types import Floats, Indices
 
 # Reading a block off a linear-time filter takes one channel for each of its rows.
 MAX_PROBED_ROWS = 128
-# Beside huge weights, rounding can exceed the weak pull and leave a dense A indefinite.
+# Beside huge weights, rounding can exceed the weak prior and leave a dense A indefinite.
 ROUNDING_MARGIN = 1e-13
 
 
 @dataclass(frozen=True)
 class Graph:
-    """The terms of some rows: base models, then kernels, then any weak pull, whose weight is 1."""
+    """The terms of some rows: base models, then kernels, then any weak prior, whose weight is 1."""
 
     terms: tuple[Term, ...]
     n_bases: int
@@ -58,10 +58,10 @@ class Graph:
         terms = []
         for term in self.terms:
             if term.coupling is not None:
-                edges, (pull, target) = cut[term.coupling]
+                edges, (to_known, target) = cut[term.coupling]
                 # A second-order term has negative entries too.
-                pull = term.pull + np.maximum(pull, 0)
-                term = replace(term, rhs=term.rhs + target, coupling=edges, pull=pull)
+                to_labels = term.to_labels + np.maximum(to_known, 0)
+                term = replace(term, rhs=term.rhs + target, coupling=edges, to_labels=to_labels)
             terms.append(replace(term, rhs=term.rhs * unknown))
         return replace(self, terms=tuple(terms), cache={})
 

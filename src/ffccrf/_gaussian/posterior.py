@@ -89,4 +89,5 @@ def _support(field: Field) -> Floats:
     kernels = graph.terms[graph.n_bases : graph.n_weights]
     degree = field.combine([0.0] * graph.n_bases + [term.diagonal for term in kernels])
     # Edges that are a mere trace of a row's precision are no support, wherever they end.
-    return field.combine(term.pull for term in graph.terms) / (degree + 1e-3 * field.diagonal)
+    to_labels = field.combine(term.to_labels for term in graph.terms)
+    return to_labels / (degree + 1e-3 * field.diagonal)

@@ -15,7 +15,7 @@ from ffccrf._support.types import Floats
 
 
 def scorers_of(nodes: Nodes) -> MakeScorer:
-    # Pull wild labels in, or the best kernel is whichever leaves them without neighbours.
+    # Clip wild labels, or the best kernel is whichever leaves them without neighbours.
     residuals = nodes.labels - nodes.blend
     limit = outlier_limit(residuals)
     clipped = replace(nodes, y=nodes.blend + np.clip(residuals, -limit, limit))

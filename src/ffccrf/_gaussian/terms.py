@@ -14,8 +14,8 @@ from ffccrf._graph.rows import Geometry, LabelledPoints, LabelSums, Rows
 from ffccrf._linalg.operator import per_row
 from ffccrf._support.types import Floats
 
-# The pull to the training mean on a row with no prediction; without it A can be singular.
-WEAK_PULL = 1e-6
+# The weight of the training mean on a row with no prediction; without it A can be singular.
+WEAK_PRIOR = 1e-6
 
 
 class Coupling(Protocol):
@@ -43,14 +43,14 @@ class Coupling(Protocol):
 class Term:
     """What one weight multiplies: ``A_j = diag(stiffness) − 2 coupling`` and ``b_j = rhs``.
 
-    `pull` is the part of the stiffness that comes from edges to labels. A number stands for a
-    constant vector.
+    `to_labels` is the part of the stiffness that comes from edges to labels. A number stands for
+    a constant vector.
     """
 
     stiffness: Floats | float
     rhs: Floats | float = 0.0
     coupling: Coupling | None = None
-    pull: Floats | float = 0.0
+    to_labels: Floats | float = 0.0
     # Whether A_j is diagonally dominant. If not, it is at most twice its stiffness.
     is_dominant: bool = True
     # The place of a kernel's geometry among those of the rows.
@@ -96,8 +96,8 @@ def base_terms(nodes: Nodes, counts: Floats | None = None) -> list[Term]:
 def weak_terms(nodes: Nodes, counts: Floats | None = None) -> list[Term]:
     """Return the term that holds the rows without a prediction, if there are any."""
     lacking = nodes.lacks_prediction()
-    pull = WEAK_PULL if counts is None else WEAK_PULL * counts
-    return [Term(np.where(lacking, pull, 0.0))] if lacking.any() else []
+    weight = WEAK_PRIOR if counts is None else WEAK_PRIOR * counts
+    return [Term(np.where(lacking, weight, 0.0))] if lacking.any() else []
 
 
 def laplacian_term(
@@ -140,8 +140,8 @@ def kernel_terms(
 def _with_labels(term: Term, sums: LabelSums | None) -> Term:
     if sums is None:
         return term
-    pull = 2 * sums.pull
-    return replace(term, stiffness=term.stiffness + pull, rhs=2 * sums.total, pull=pull)
+    part = 2 * sums.degree
+    return replace(term, stiffness=term.stiffness + part, rhs=2 * sums.total, to_labels=part)
 
 
 def _curvature_term(
@@ -152,5 +152,5 @@ def _curvature_term(
     term = Term(graph.coupling.stiffness, coupling=graph.coupling, is_dominant=False)
     if labelled is None or sums is None:
         return term
-    pull = np.minimum(2 * sums.pull, term.diagonal)
-    return replace(term, rhs=graph.rhs(labelled.targets), pull=pull)
+    part = np.minimum(2 * sums.degree, term.diagonal)
+    return replace(term, rhs=graph.rhs(labelled.targets), to_labels=part)

@@ -28,7 +28,7 @@ class LabelSums(NamedTuple):
     """One kernel's sums from new rows to labelled ones."""
 
     mass: Floats  # of the raw edges
-    pull: Floats  # of the edges as the field weighs them
+    degree: Floats  # of the edges as the field weighs them
     total: Floats  # of those edges times the labels, or their residuals: (n,) or (n, c)
 
 

@@ -1,17 +1,19 @@
 """Which training rows to predict as if they were new, to see how wrong a model will be."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ffccrf._graph.rows import Rows
 from ffccrf._support.types import Fold, Indices, Mask
 
-# A few numbers need no more rows than this. Rows held out singly tell more than those of blocks.
-_ENOUGH_ROWS, _ENOUGH_SHUFFLED_ROWS = 50_000, 6_000
-_MIN_PARTS, _MAX_PARTS = 2, 50
+# A few numbers need no more held-out rows than this, if they come from so many independent sets.
+_ENOUGH_ROWS, _ENOUGH_SETS = 6_000, 1_000
+_MAX_PARTS = 100
 _REVEALED_SHARE = 0.3
 _THINNED_SHARES = (0.25, 0.06)
+
+Part = TypeVar("Part")
 
 
 class Trial(NamedTuple):
@@ -33,14 +35,21 @@ def plan_trials(
     shuffled: bool,
     reveal: bool,
     seed: int,
+    sets: Indices | None = None,
 ) -> list[list[Trial]]:
     """Return trials that predict as the model will: `linked` to each other, or seeing labels.
 
     Where held-out rows have no labelled neighbours (new images, new days), they say nothing of
     rows that do. With `reveal`, a second list then follows in which some labels are known.
+
+    The folds hold out `shuffled` rows, or whole `sets`. Of any others, each counts as one set.
     """
-    singly = shuffled and shares_groups(rows, folds[0])
-    folds = [folds[i] for i in _some([len(test) for _, test in folds], singly)]
+    n_tested = np.mean([len(test) for _, test in folds])
+    if sets is not None:
+        n_sets = len(np.unique(sets[folds[0][1]]))
+    else:
+        n_sets = n_tested if shuffled and shares_groups(rows, folds[0]) else 1
+    folds = _enough(folds, n_tested, n_sets)
     within_groups = any(shares_groups(rows, fold) for fold in folds)
     if sees_labels and within_groups:
         return [[fold_trial(rows, fold) for fold in folds]]
@@ -58,8 +67,8 @@ def plan_trials(
 def other_densities(rows: Rows, trials: list[Trial], seed: int) -> list[Trial]:
     """Return a few trials again, with far fewer and far more rows in the call."""
     rng, varied = np.random.default_rng(seed), []
-    for place in _some([len(trial.predicted) for trial in trials], singly=True):
-        predicted, labelled, _ = trials[place]
+    n_predicted = np.mean([len(trial.predicted) for trial in trials])
+    for predicted, labelled, _ in _enough(trials, n_predicted, n_predicted):
         for share in _THINNED_SHARES:
             count = int(np.ceil(share * len(predicted)))
             varied.append(Trial(np.sort(rng.choice(predicted, count, replace=False)), labelled))
@@ -81,16 +90,18 @@ def shares_groups(rows: Rows, fold: Fold) -> bool:
     return rows.groups is None or bool(np.isin(rows.groups[test], rows.groups[train]).any())
 
 
-def _some(sizes: list[int], singly: bool = False) -> Indices:
-    """Pick parts, evenly spaced, that hold enough rows."""
-    enough, fewest = (_ENOUGH_SHUFFLED_ROWS, 1) if singly else (_ENOUGH_ROWS, _MIN_PARTS)
-    count = np.clip(np.ceil(enough / np.mean(sizes)), fewest, _MAX_PARTS)
-    return np.unique(np.linspace(0, len(sizes) - 1, int(count)).round().astype(np.intp))
+def _enough(parts: list[Part], rows_each: float, sets_each: float) -> list[Part]:
+    """Pick parts, evenly spaced, that hold enough rows and enough sets."""
+    count = min(np.ceil(max(_ENOUGH_ROWS / rows_each, _ENOUGH_SETS / sets_each)), _MAX_PARTS)
+    return [
+        parts[i] for i in np.unique(np.linspace(0, len(parts) - 1, int(count)).round().astype(int))
+    ]
 
 
 def _some_batches(rows: Rows) -> list[Indices]:
     batches, places = rows.batches(), np.arange(len(rows))
-    return [places[batches[i]] for i in _some([len(rows) // len(batches)] * len(batches))]
+    size = len(rows) / len(batches)
+    return [places[batch] for batch in _enough(batches, size, 1)]
 
 
 def _given_the_rest(fold: Fold) -> Trial:
