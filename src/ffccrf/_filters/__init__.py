@@ -10,12 +10,14 @@ from ffccrf._filters.interface import (
     PointCloud,
     SpreadError,
 )
+from ffccrf._filters.lattice.mesh import LatticeMesh
 
 __all__ = [
     "BACKENDS",
     "Backend",
     "Evaluator",
     "Filter",
+    "LatticeMesh",
     "Messages",
     "NonFinitePointsError",
     "PointCloud",

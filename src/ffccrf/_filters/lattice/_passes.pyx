@@ -309,3 +309,16 @@ def splat_values(Plan plan, values):
         sums[:, first:first + batch] = np.hstack(planes)[:, :source.n_channels]
         source.first_channel += batch
     return sums
+
+
+def slice_values(Plan plan, const double[::1] sums, out):
+    """Write to the vector `out` what its points read from n_vertices + 1 values on the vertices."""
+    cdef Signal target = view_signal(out, plan.n_points, PyBUF_WRITABLE)
+    if target.stride != 1 or not target.is_double or <size_t>len(sums) != plan.n_vertices + 1:
+        raise ValueError("Expected a float64 for each point, and one more than for each vertex.")
+    cdef Pass stages = Pass(plan, True, sizeof(double))
+    with nogil:
+        stages.sums = planes_of(stages.space.rising, target.layout(), plan.n_vertices + 1, False)
+        memcpy(stages.space.rising, &sums[0], stages.sums.plane_bytes())
+        stages.slice(target, False, NULL)
+    stages.finish()

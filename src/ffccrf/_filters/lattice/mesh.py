@@ -1,0 +1,29 @@
+"""The lattice's vertices as unknowns: a mesh on which to solve, where the filter would blur."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ffccrf._filters.lattice import _passes
+from ffccrf._filters.lattice.filter import LatticeFilter
+from ffccrf._support.types import Floats
+
+
+class LatticeMesh(LatticeFilter):
+    """The barycentric weights S, of shape (n_points, n_vertices), and which vertices adjoin."""
+
+    def splat(self, values: Floats) -> Floats:
+        """Return ``S.T @ values`` for a vector."""
+        return _passes.splat_values(self._plan, np.ascontiguousarray(values, np.float64))[1:, 0]
+
+    def slice(self, values: Floats) -> Floats:
+        """Return ``S @ values`` for a vector."""
+        out = np.empty(self.n_points)
+        _passes.slice_values(self._plan, np.append(0.0, values), out)
+        return out
+
+    def links(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Return the two ends of each link between vertices that are one blur step apart."""
+        successors = self._plan.successors()[1:].view(np.int32)
+        places = np.flatnonzero(successors != 0)
+        starts = (places // successors.shape[1]).astype(np.int32)
+        return starts, successors.ravel().take(places) - 1
