@@ -12,9 +12,9 @@ from sklearn.model_selection import KFold, LeaveOneOut, ShuffleSplit, TimeSeries
 from sklearn.tree import DecisionTreeRegressor
 
 from ffccrf import FFCCRFRegressor, LocalKriging
+from ffccrf._base_models.adapters import adapters_of
 from ffccrf._base_models.fold_plans import few_folds
 from ffccrf._base_models.neighbours import Places
-from ffccrf._estimators.regression.bases import found_positions
 
 NAMES = ["trees", "linear", "boosted_linear", "kriging"]
 
@@ -38,7 +38,7 @@ def model():
 def test_the_position_is_found_and_kriged_about_the_covariates(model):
     X, y = waves(500, seed=1)
     assert [name for name, _ in model.estimators_] == NAMES
-    assert found_positions(model.estimators_).space == (1, 2)
+    assert adapters_of(model.estimators_)[0].positions.space == (1, 2)
     assert rmse(model.predict(X), y) < 0.09
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
 
@@ -96,7 +96,7 @@ def test_folds_by_station_choose_what_serves_a_new_station():
     y = np.sin(X[:, 0] + phase) + np.cos(X[:, 1] - phase) + rng.normal(0, 0.2, 60)[station]
     seen = station < 45
     fitted = model_of().fit(X[seen], y[seen], groups=station[seen])
-    assert set(found_positions(fitted.estimators_).space) == {0, 1, 2}
+    assert set(adapters_of(fitted.estimators_)[0].positions.space) == {0, 1, 2}
     assert rmse(fitted.predict(X[~seen]), y[~seen]) < 0.35
 
 

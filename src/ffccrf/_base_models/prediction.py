@@ -1,6 +1,6 @@
 """What a base model says of some rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -29,3 +29,13 @@ class BasePrediction:
         if missing.any():
             confidence = np.where(missing, 0.0, 1.0 if confidence is None else confidence)
         return cls(values, confidence)
+
+    def stacked(self) -> Floats:
+        """Return the values and the variance, NaN if there is none, as one array for the folds."""
+        variance = np.full_like(self.values, np.nan) if self.variance is None else self.variance
+        return np.stack([self.values, variance], axis=1)
+
+    @classmethod
+    def unstacked(cls, stacked: Floats) -> Self:
+        values, variance = stacked[:, 0].copy(), stacked[:, 1].copy()
+        return replace(cls.of(values), variance=None if np.isnan(variance).all() else variance)

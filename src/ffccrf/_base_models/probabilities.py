@@ -1,16 +1,17 @@
 """Base predictions of classes: read from X, or asked of a classifier."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._base_models.readers import ColumnReader
-from ffccrf._support.types import Column, Floats, Indices
+from ffccrf._base_models.rows import BaseRows
+from ffccrf._support.types import Column, Floats
 from ffccrf._table.table import Table
 
 
@@ -44,7 +45,9 @@ class ProbabilityColumns(ColumnReader):
     def _positions(self, table: Table, user: str) -> list[int]:
         return [table.position(column, user) for column in self._listed()]
 
-    def _check(self, table: Table, classes: NDArray[Any], user: str) -> None:
+    def _check(self, table: Table, classes: NDArray[Any] | None, user: str) -> None:
+        if classes is None:
+            raise ValueError(f"{user} holds probabilities. Use PredictionColumn for a regressor.")
         listed, labels = self._listed(), classes.tolist()
         names, spelled = [c for c in listed if isinstance(c, str)], [*map(str, labels)]
         is_shuffled = names != spelled and sorted(names) == sorted(spelled)
@@ -67,25 +70,16 @@ class ProbabilityColumns(ColumnReader):
         return BasePrediction.of(values / np.where(sums > 0, sums, np.nan))
 
 
-class OnLabelledRows(BaseEstimator):
-    """Fits a classifier to places among the `classes`, leaving out the rows that have −1."""
-
-    def __init__(self, model: Any, classes: NDArray[Any]) -> None:
-        self.model = model
-        self.classes = classes
-
-    def fit(self, X: Any, y: Indices) -> Self:
-        if not len(rows := np.flatnonzero(y >= 0)):
-            raise ValueError("cv gave a fold that trains on no label. Use fewer folds.")
-        # A fold may hold out every class but one, which most classifiers refuse.
-        model = clone(self.model) if np.ptp(y[rows]) else DummyClassifier()
-        labelled = X if len(rows) == len(y) else Table(X).native(rows)
-        model.fit(labelled, _as_taught(self.classes)[y[rows]])
-        self.model_ = model
-        return self
-
-    def predict_proba(self, X: Any) -> Floats:
-        return class_probabilities(self.model_, X, self.classes)
+def fit_classifier(model: Any, rows: BaseRows) -> Any:
+    """Return a copy that is fitted to those of the rows that have a label."""
+    assert rows.classes is not None
+    if not len(known := np.flatnonzero(rows.y >= 0)):
+        raise ValueError("cv gave a fold that trains on no label. Use fewer folds.")
+    # A fold may hold out every class but one, which most classifiers refuse.
+    model = clone(model) if np.ptp(rows.y[known]) else DummyClassifier()
+    labelled = rows if len(known) == len(rows.y) else rows.take(known)
+    model.fit(labelled.features(), _as_taught(rows.classes)[labelled.y])
+    return model
 
 
 def class_probabilities(model: Any, X: Any, classes: NDArray[Any]) -> Floats:

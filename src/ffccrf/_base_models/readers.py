@@ -1,8 +1,10 @@
 """Base predictions that are already in X."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from ffccrf._base_models.prediction import BasePrediction
@@ -13,6 +15,14 @@ from ffccrf._table.table import Table
 
 class ColumnReader(Stored, BaseEstimator, ABC):
     """A base model that has nothing to fit."""
+
+    @abstractmethod
+    def _listed(self) -> list[Column]:
+        """Return the columns that hold the prediction."""
+
+    @abstractmethod
+    def _check(self, table: Table, classes: NDArray[Any] | None, user: str) -> None:
+        """Refuse columns that cannot predict these `classes`, or numbers if there are none."""
 
     @abstractmethod
     def _read(self, table: Table, user: str) -> BasePrediction:
@@ -43,6 +53,15 @@ class PredictionColumn(ColumnReader):
 
     def _describe(self) -> str:
         return f"base prediction in column {self.column!r}"
+
+    def _listed(self) -> list[Column]:
+        return [self.column]
+
+    def _check(self, table: Table, classes: NDArray[Any] | None, user: str) -> None:
+        if classes is not None:
+            raise ValueError(
+                f"{user} has no predict_proba. Use ProbabilityColumns for probabilities in X."
+            )
 
     def _read(self, table: Table, user: str) -> BasePrediction:
         values = table.finite_numbers(table.position(self.column, user), user)

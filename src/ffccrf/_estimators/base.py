@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ffccrf._base_models.readers import ColumnReader
+from ffccrf._base_models.adapters import adapters_of
 from ffccrf._estimators.parameters import is_named_list, named_parts
 from ffccrf._stored import FORMAT_VERSION, upgraded
 from ffccrf._support.pickling import Stored
@@ -73,11 +73,8 @@ class FieldEstimator(Stored, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        parts = self.estimators if is_named_list(self.estimators) else None
         tags.input_tags.allow_nan = all(
-            isinstance(part, ColumnReader)
-            or (isinstance(part, BaseEstimator) and get_tags(part).input_tags.allow_nan)
-            for _, part in parts or ()
+            m.allows_nan for m in adapters_of(named_parts(self.estimators))
         )
         return tags
 

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ffccrf._base_models.readers import ColumnReader
+from ffccrf._base_models.adapters import adapters_of
+from ffccrf._base_models.rows import BaseRows, FoldPlan
 from ffccrf._estimators.kernel_set import KernelSet
-from ffccrf._estimators.parameters import Options, searches, seed_of
+from ffccrf._estimators.parameters import Options, runner_of, searches, seed_of
 from ffccrf._filters import BACKENDS
 from ffccrf._kernels.checks import resolve_kernel
 from ffccrf._kernels.coordinates import Coordinates
@@ -35,6 +36,11 @@ class TrainingTable:
     y_std: Floats | None = None
     # The groups as they were given, whose order a splitter may go by.
     fold_labels: NDArray[Any] | None = None
+
+    def base_rows(self, **labels: Any) -> BaseRows:
+        """Return the rows as base models get them, with the classes or the transform of y."""
+        position = self.schema.group_position
+        return BaseRows(self.table, position, self.groups, self.y, self.y_std, **labels)
 
 
 class Splits(NamedTuple):
@@ -82,7 +88,7 @@ def split_rows(
 ) -> Splits:
     """Make folds if the model `holds_out` rows, or if the search or a base model needs them."""
     only_reads = options.estimators is not None and all(
-        isinstance(model, ColumnReader) for _, model in options.estimators
+        model.is_measurement for model in adapters_of(options.estimators)
     )
     learns = any(learns_bandwidth(kernel) for _, kernel in given.named)
     respects_groups = learns and data.fold_groups is not None
@@ -110,6 +116,10 @@ def split_rows(
     # Visits do inform each other where the folds part them, or hold out whole graphs.
     distinct = _distinct_rows(repeats, sets is not None and sets is not data.groups)
     return Splits(folds, distinct, sets is None and (is_count or shuffles_rows(cv)), sets)
+
+
+def fold_plan(options: Options, splits: Splits) -> FoldPlan:
+    return FoldPlan(splits.folds, splits.shuffled, runner_of(options))
 
 
 def _sets_to_shuffle(n_folds: int, data: TrainingTable, repeated: Indices | None) -> Indices | None:

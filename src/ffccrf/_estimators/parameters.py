@@ -5,13 +5,15 @@ from numbers import Integral, Real
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import check_random_state, check_scalar
 
-from ffccrf._base_models.readers import PredictionColumn
+from ffccrf._base_models.adapters import adapter_of
 from ffccrf._filters import BACKENDS
 from ffccrf._support.masks import refuse_masked
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Floats, Seed
+from ffccrf._table.table import Table
 
 
 class Options(Protocol):
@@ -76,12 +78,16 @@ def check_shared(options: Options) -> None:
 
 def check_parts(
     options: Options,
-    column_names: list[str],
+    table: Table,
+    classes: NDArray[Any] | None,
     reserved: Collection[str],
-    model_kind: str,
-    reader: str,
 ) -> None:
-    """Check the named lists. Base models are a `model_kind`, or the class named `reader`."""
+    """Check the named lists of a classifier, or of a regressor if there are no `classes`."""
+    model_kind, reader = (
+        ("regressor", "PredictionColumn")
+        if classes is None
+        else ("classifier", "ProbabilityColumns")
+    )
     estimators, kernels = options.estimators, options.kernels
     if estimators is not None and not (is_named_list(estimators) and estimators):
         raise ValueError(
@@ -102,9 +108,9 @@ def check_parts(
                 f"own that has no '__' and is not a parameter of {type(options).__name__}."
             )
     for name, estimator in estimators or ():
+        model = adapter_of(name, estimator)
         # A column that is its own base model can mean only one thing.
-        is_that_column = isinstance(estimator, PredictionColumn) and estimator.column == name
-        if name in column_names and not is_that_column:
+        if name in table.names and model.columns != [name]:
             raise ValueError(
                 f"The name {name!r} is both a column of X and a base model, and a kernel could "
                 "mean either. Rename the base model."
@@ -114,6 +120,7 @@ def check_parts(
                 f"Base model {name!r} is {estimator!r}. Pass a scikit-learn {model_kind}, or a "
                 f"{reader} for a prediction that is already in X."
             )
+        model.check(table, classes)
 
 
 def initial_weights(name: str, given: Any, count: int) -> Floats:
@@ -122,12 +129,14 @@ def initial_weights(name: str, given: Any, count: int) -> Floats:
         return np.full(count, np.nan)
     refuse_masked(given, name, "Fill them, or pass None to have all weights chosen.")
     weights = np.asarray(given, dtype=np.float64)
-    parts, allowed = (
-        ("estimator", weights > 0) if name == "alpha_init" else ("kernel", weights >= 0)
-    )
-    if weights.shape not in ((), (count,)) or not np.all(allowed & np.isfinite(weights)):
+    is_alpha = name == "alpha_init"
+    allowed = np.all((weights >= 0) & np.isfinite(weights)) and (weights.any() or not is_alpha)
+    if weights.shape not in ((), (count,)) or not allowed:
         raise ValueError(
             f"{name}={given!r} does not fit. Give one finite number, or one for each "
-            f"{parts} ({count}). Each α must be positive, and no β negative."
+            f"{'estimator' if is_alpha else 'kernel'} ({count}). No weight may be negative, and "
+            "some α must be positive."
         )
-    return np.broadcast_to(weights, count)
+    # A fitted alpha_ may hold zeros. A trace of weight serves a row that has no other prediction.
+    traces = 1e-12 * weights.max() if is_alpha else 0.0
+    return np.broadcast_to(np.where(weights > 0, weights, traces), count)

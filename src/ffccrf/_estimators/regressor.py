@@ -213,7 +213,7 @@ default="mean_field"
         """
         with self._fitting(X, y) as table:
             check_values(self)
-            check_lists(self, table.names)
+            check_lists(self, table)
             labels = read_target(y, table, "y")
             self.estimators_, fitted, learned = train(
                 self, table, labels, groups, read_errors(y_std, table)
@@ -338,7 +338,7 @@ default="mean_field"
     def _predictor(self) -> Predictor:
         check_is_fitted(self)
         check_values(self)
-        return Predictor(self, self.estimators_, np.append(self.alpha_, self.beta_), self._fitted)
+        return Predictor.of(self, self.estimators_, self.alpha_, self.beta_, self._fitted)
 
     def _read(self, X: Any, y_known: Any) -> tuple[Table, Floats | None]:
         table = self._new_table(X)

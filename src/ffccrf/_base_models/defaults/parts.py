@@ -111,7 +111,7 @@ class TrendKriging(Stored):
         return KrigedRows(self.kriging, points, groups, self.trend.predict(rows.features), rows.y)
 
     def predict(self, rows: Examples) -> Floats:
-        return self.at(rows).predict().values
+        return self.at(rows).predict(with_variance=False).values
 
 
 def _residuals(rows: Examples, nearby: NearbyLabels) -> KrigingLabels:

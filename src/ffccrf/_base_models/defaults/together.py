@@ -1,6 +1,7 @@
 """Fitting the default models on all rows and on each fold, with the work that they share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from ffccrf._base_models.defaults.parts import (
     TrendKriging,
 )
 from ffccrf._base_models.defaults.reader import TableReader
-from ffccrf._base_models.fold_plans import folds_within, in_row_order
+from ffccrf._base_models.fold_plans import folds_within
+from ffccrf._base_models.out_of_fold import out_of_fold
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._kriging import KrigingCovariance
 from ffccrf._support.parallel import Runner
@@ -80,35 +82,37 @@ class Fitter(NamedTuple):
             ),
         )
 
-    def _each_fold(self, title: str, predict: Callable[..., Floats], *shared: Any) -> Floats:
-        tasks = ((fold, *shared) for fold in self.folds)
-        return in_row_order(self.runner.map(predict, tasks, len(self.folds), title), self.folds)
+    def _each_fold(
+        self, title: str, predict: Callable[..., Floats], rows: Examples, *shared: Any
+    ) -> Floats:
+        of_fold = partial(predict, rows, *shared)
+        return out_of_fold(of_fold, self.folds, len(rows.y), self.runner, title)
 
 
-def _trees_of_fold(fold: Fold, rows: Examples, seed: int) -> Floats:
+def _trees_of_fold(rows: Examples, seed: int, fold: Fold) -> Floats:
     train, test = _split(rows, fold)
     return PlainTrees.fit(train, seed, stand_in=True).predict(test)
 
 
-def _linear_of_fold(fold: Fold, rows: Examples, like: PlainLinear) -> Floats:
+def _linear_of_fold(rows: Examples, like: PlainLinear, fold: Fold) -> Floats:
     train, test = _split(rows, fold)
     return PlainLinear.fit(train, like).predict(test)
 
 
-def _corrected_of_fold(fold: Fold, rows: Examples, like: PlainLinear, seed: int) -> Floats:
+def _corrected_of_fold(rows: Examples, like: PlainLinear, seed: int, fold: Fold) -> Floats:
     train, test = _split(rows, fold)
     linear = PlainLinear.fit(train, like)
     return CorrectedGuess.fit(train, linear, linear.columns(train), seed, True).predict(test)
 
 
 def _near_of_fold(
-    fold: Fold,
     rows: Examples,
     in_trend: Mask,
     inner: list[Fold] | None,
     like: NearbyLabels,
     covariance: KrigingCovariance,
     seed: int,
+    fold: Fold,
 ) -> Floats:
     train, test = _split(rows, fold)
     inner = inner and folds_within(inner, fold[0], len(rows.y))

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ffccrf._base_models.adapter import Adapter
+from ffccrf._base_models.adapters import adapters_of
 from ffccrf._base_models.default_classifiers import default_classifiers
-from ffccrf._base_models.frozen import warn_of_frozen
-from ffccrf._base_models.out_of_fold import fit_base_models
+from ffccrf._base_models.fitting import fit_base_models
 from ffccrf._base_models.prediction import BasePrediction
-from ffccrf._base_models.probabilities import OnLabelledRows, ProbabilityColumns
-from ffccrf._discrete.nodes import ClassNodes, one_hot
+from ffccrf._discrete.nodes import ClassNodes
 from ffccrf._estimators.classification.components import NAMES, PrincipalComponents
 from ffccrf._estimators.classification.fitted import ClassBlend
-from ffccrf._estimators.inputs import Splits, TrainingTable
+from ffccrf._estimators.inputs import Splits, TrainingTable, fold_plan
 from ffccrf._estimators.kernel_set import KernelSet
-from ffccrf._estimators.parameters import Options, named_parts, runner_of, searches
+from ffccrf._estimators.parameters import Options, named_parts, searches
 from ffccrf._kernels.coordinates import Coordinates
 from ffccrf._support.types import Column, Floats, Indices
 
@@ -31,14 +31,18 @@ class ClassBases:
     data: TrainingTable
     splits: Splits
     classes: NDArray[Any]
-    estimators: Named
+    models: list[Adapter]
     predictions: list[BasePrediction]
     blend: ClassBlend
     components: dict[str, Floats]
 
     @property
+    def estimators(self) -> Named:
+        return [(model.name, model.model) for model in self.models]
+
+    @property
     def learns(self) -> bool:
-        return not all(isinstance(model, ProbabilityColumns) for _, model in self.estimators)
+        return not all(model.is_fitted for model in self.models)
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -53,14 +57,11 @@ class ClassBases:
 
     def taught_by(self, taught: Indices, rows: Indices) -> "ClassBases":
         """Predict some `rows` anew, with models that see only the labels of the `taught` ones."""
-        table, position = self.data.table, self.data.schema.group_position
-        predictions = []
-        for (_, model), prediction in zip(self.estimators, self.predictions, strict=True):
+        base_rows, predictions = self.data.base_rows(classes=self.classes), []
+        for model, prediction in zip(self.models, self.predictions, strict=True):
             values = prediction.values.copy()
-            if not isinstance(model, ProbabilityColumns):
-                blind = OnLabelledRows(model, self.classes)
-                blind.fit(table.native(taught, position), self.data.y[taught])
-                values[rows] = blind.predict_proba(table.native(rows, position))
+            if not model.is_fitted:
+                values[rows] = model.predict_fold(base_rows, (taught, rows)).values
             predictions.append(BasePrediction.of(values))
         return replace(self, predictions=predictions)
 
@@ -83,33 +84,11 @@ def fit_bases(
     listed: Named,
     components: PrincipalComponents | None,
 ) -> ClassBases:
-    wrapped = [
-        (name, model if isinstance(model, ProbabilityColumns) else OnLabelledRows(model, classes))
-        for name, model in listed
-    ]
-    fitted, predictions = fit_base_models(
-        wrapped,
-        data.table,
-        data.y,
-        data.schema.group_position,
-        splits.folds,
-        runner_of(options),
-        respond=OnLabelledRows.predict_proba,
-    )
-    warn_of_frozen(
-        fitted,
-        predictions,
-        data.table,
-        data.y,
-        data.schema.group_position,
-        [(train, test[data.y[test] >= 0]) for train, test in splits.folds[:1]],
-        targets=one_hot(data.y, len(classes)),
-        respond=OnLabelledRows.predict_proba,
-    )
-    estimators = [(name, getattr(model, "model_", model)) for name, model in fitted]
+    rows, plan = data.base_rows(classes=classes), fold_plan(options, splits)
+    models, predictions = fit_base_models(adapters_of(listed), rows, plan)
     values = {} if components is None else components.read(data.table)
     blend = ClassBlend.of(data.y, predictions)
-    return ClassBases(data, splits, classes, estimators, predictions, blend, values)
+    return ClassBases(data, splits, classes, models, predictions, blend, values)
 
 
 def fit_components(
@@ -122,9 +101,7 @@ def fit_components(
         return None
     without = {data.schema.group_position}
     without |= {table.position(c, "coordinates") for c in (positions.columns if positions else ())}
-    for name, model in listed:
-        if isinstance(model, ProbabilityColumns):
-            without |= {*model._positions(table, name)}
+    without |= {table.position(c, m.name) for m in adapters_of(listed) for c in m.columns}
     return PrincipalComponents.of(table, without, names)
 
 

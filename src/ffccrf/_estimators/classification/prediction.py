@@ -1,15 +1,15 @@
 """The stages of ``predict``, from a table to probabilities or to drawn labels."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
-from ffccrf._base_models.out_of_fold import predict_base_models
-from ffccrf._base_models.probabilities import class_probabilities
+from ffccrf._base_models.adapters import adapters_of
+from ffccrf._base_models.fitting import predict_base_models
+from ffccrf._base_models.rows import BaseRows
 from ffccrf._discrete.nodes import UNKNOWN, ClassNodes
 from ffccrf._estimators.classification.bases import as_columns
 from ffccrf._estimators.classification.fitted import FittedClassification
@@ -49,8 +49,8 @@ class ClassPredictor(NamedTuple):
         """Return the rows as nodes, and the columns of their kernels."""
         fitted, position = self.fitted, self.fitted.schema.group_position
         groups = fitted.schema.groups(table)
-        respond = partial(class_probabilities, classes=fitted.classes)
-        bases = predict_base_models(self.estimators, table, position, respond)
+        base_rows = BaseRows(table, position, groups, classes=fitted.classes)
+        bases = predict_base_models(adapters_of(self.estimators), base_rows)
         extra = as_columns(self.estimators, bases)
         extra |= {} if fitted.components is None else fitted.components.read(table)
         values = Coordinates(table, extra, position).read(fitted.kernels.named)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_scalar
 
-from ffccrf._base_models.probabilities import ProbabilityColumns
 from ffccrf._estimators.inputs import Splits, TrainingTable
 from ffccrf._estimators.parameters import (
     Options,
@@ -52,15 +51,7 @@ def check_values(options: ClassificationOptions) -> None:
 
 
 def check_lists(options: ClassificationOptions, table: Table, classes: NDArray[Any]) -> None:
-    check_parts(options, table.names, RESERVED_NAMES, "classifier", "ProbabilityColumns")
-    for name, model in options.estimators or ():
-        if isinstance(model, ProbabilityColumns):
-            model._check(table, classes, f"Base model {name!r}")
-        elif not hasattr(model, "predict_proba"):
-            raise ValueError(
-                f"Base model {name!r} has no predict_proba. Wrap a classifier in "
-                "CalibratedClassifierCV, or use ProbabilityColumns for probabilities in X."
-            )
+    check_parts(options, table, classes, RESERVED_NAMES)
     if searches(options) and np.ndim(options.beta_init):
         raise ValueError("kernels='auto' has no fixed list. Give beta_init as one number.")
     for name, kernel in () if searches(options) else options.kernels:

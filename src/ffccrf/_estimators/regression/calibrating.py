@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ffccrf._base_models.readers import ColumnReader
 from ffccrf._estimators.parameters import runner_of
 from ffccrf._estimators.regression.candidates import Bases, CandidateField
 from ffccrf._estimators.regression.novelty import Novelty, Remoteness, watch_columns
@@ -24,7 +23,7 @@ from ffccrf._support.types import Floats
 def calibrate(
     options: RegressionOptions, bases: Bases, field: CandidateField
 ) -> tuple[Calibration, Novelty]:
-    from_labels = counts_labels_alone(bases.estimators, options.neighbors)
+    from_labels = counts_labels_alone(bases.models, options.neighbors)
     scale, (first, *others) = bases.label_scale, field.outcomes
     own = base_variance(bases.predictions) if from_labels else None
     request = mean_request(options, field.learned.weights, bases.data.seed)
@@ -64,7 +63,7 @@ def calibrate(
 def _watch(bases: Bases) -> tuple[Novelty, dict[str, Floats]]:
     """A measurement is as good outside the training range: only fitted models extrapolate."""
     data = bases.data
-    fits = [not isinstance(model, ColumnReader) for _, model in bases.estimators]
+    fits = [not model.is_measurement for model in bases.models]
     share = float(bases.label_scale.blend_weights @ fits)
     if not share:
         return Novelty(), {}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ffccrf._base_models.adapter import Adapter
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.inputs import TrainingTable
 from ffccrf._estimators.kernel_set import KernelSet
@@ -25,7 +26,7 @@ from ffccrf._gaussian.weights import Learned, learn_weights
 from ffccrf._kernels.coordinates import Coordinates, naming_the_cause
 from ffccrf._learning.ascent import Schedule
 from ffccrf._learning.trials import Trial, plan_trials
-from ffccrf._support.types import Column, Floats, Fold
+from ffccrf._support.types import Column, Floats, Fold, Mask
 
 # An automatic kernel with less of the prediction than this is dropped.
 _LEAST_SHARE = 1e-4
@@ -37,14 +38,17 @@ class Bases:
 
     data: TrainingTable
     folds: list[Fold]
-    estimators: list[tuple[str, Any]]
+    models: list[Adapter]
     predictions: list[BasePrediction]
     label_scale: LabelScale
 
     @property
+    def estimators(self) -> list[tuple[str, Any]]:
+        return [(model.name, model.model) for model in self.models]
+
+    @property
     def coordinates(self) -> Coordinates:
-        pairs = zip(self.estimators, self.predictions, strict=True)
-        named = {name: prediction.values for (name, _), prediction in pairs}
+        named = {m.name: p.values for m, p in zip(self.models, self.predictions, strict=True)}
         return Coordinates(self.data.table, named, self.data.schema.group_position)
 
     def nodes(self, kernels: KernelSet) -> tuple[Nodes, dict[Column, Floats]]:
@@ -70,7 +74,7 @@ class CandidateField(NamedTuple):
 def learn_field(options: RegressionOptions, bases: Bases, kernels: KernelSet) -> CandidateField:
     """Learn the weights of some kernels, and try the result on held-out rows."""
     nodes, values = bases.nodes(kernels)
-    alpha = initial_alpha(options, len(bases.estimators))
+    alpha = initial_alpha(options, len(bases.models))
     beta = initial_weights("beta_init", options.beta_init, len(kernels.named))
     with naming_the_cause(kernels.named, values):
         learned = learn_weights(
@@ -92,7 +96,12 @@ def _without_idle_kernels(kernels: KernelSet, learned: Learned) -> tuple[KernelS
     n_bases = len(learned.shares) - len(kernels.named)
     keep = (np.arange(len(learned.shares)) < n_bases) | (learned.shares >= _LEAST_SHARE)
     stays = dict(zip(dict(kernels.named), keep[n_bases:], strict=True))
-    return kernels.where(lambda name, _: stays[name]), learned._replace(
+    return kernels.where(lambda name, _: stays[name]), of_terms(learned, keep)
+
+
+def of_terms(learned: Learned, keep: Mask) -> Learned:
+    """Return what was learned of only some of the base models and kernels."""
+    return learned._replace(
         weights=learned.weights[keep],
         shares=learned.shares[keep] / learned.shares[keep].sum(),
         mean_diagonals=learned.mean_diagonals[keep],
@@ -106,7 +115,7 @@ def _try_out(
     if not (calibrates or (searches(options) and nodes.rows.links)):
         return [], []
     request, runner = mean_request(options, weights, bases.data.seed), runner_of(options)
-    from_labels = counts_labels_alone(bases.estimators, options.neighbors)
+    from_labels = counts_labels_alone(bases.models, options.neighbors)
     plans = plan_trials(
         nodes.rows,
         bases.folds,

@@ -33,7 +33,8 @@ def default_names(options: Options, data: TrainingTable) -> list[str]:
 
 def fit_defaults(
     options: Options, data: TrainingTable, splits: Splits
-) -> tuple[list[tuple[str, Any]], list[BasePrediction]]:
+) -> tuple[list[tuple[str, Any]], list[BasePrediction], set[str]]:
+    """Return the models, their out-of-fold predictions, and the names of any to get no weight."""
     table, position = data.table, data.schema.group_position
     encoder, is_category = table_encoder(table, position)
     reader, rows = TableReader.fit(encoder, is_category, table.native(without=position))
@@ -68,7 +69,7 @@ def fit_defaults(
         (name, DefaultModel(kind, recipe).holding(reader, part, position is not None))
         for name, kind, (part, _) in zip(default_names(options, data), KINDS, fitted, strict=False)
     ]
-    return models, [held_out for _, held_out in fitted]
+    return models, [held_out for _, held_out in fitted], set()
 
 
 def _among_encoded(axes: PositionAxes, data: TrainingTable) -> PositionAxes:

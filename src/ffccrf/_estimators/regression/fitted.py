@@ -16,7 +16,7 @@ from ffccrf._gaussian.nodes import Nodes
 from ffccrf._graph.rows import Rows
 from ffccrf._graph.training_sums import LabelledRows
 from ffccrf._support.pickling import Stored
-from ffccrf._support.types import Floats
+from ffccrf._support.types import Floats, Mask
 from ffccrf._table.schema import Schema
 
 
@@ -43,6 +43,11 @@ class LabelScale(Stored):
             blend = fit_blend(errors, np.zeros(len(y)))
         spread = float(variance) if np.ptp(y) else 0.0
         return cls(float(centre), float(np.sqrt(spread)) or 1.0, spread, blend)
+
+    def of_models(self, used: Mask) -> "LabelScale":
+        """Return the scale with the blend of only some base models."""
+        weights = self.blend_weights[used]
+        return self if used.all() else replace(self, blend_weights=weights / weights.sum())
 
     def standardized(self, values: Floats) -> Floats:
         out = values - self.centre
@@ -78,6 +83,11 @@ class FittedRegression(Stored):
     transform: LabelTransform | None = None
     # Unknown in format 1, whose draws do not need it.
     n_labels: int = 0
+    # The names of the base models that were given no weight, and that the calibration never saw.
+    idle: tuple[str, ...] = ()
+    # The names of those that answer in y's units, under a transform. Before format 3, None: then
+    # they were the models that came fitted.
+    in_y_units: tuple[str, ...] | None = None
 
     @cached_property
     def labelled(self) -> LabelledRows | None:

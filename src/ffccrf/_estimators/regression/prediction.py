@@ -1,19 +1,22 @@
 """The stages of ``predict``, from a table to means, deviations and draws in the units of y."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ffccrf._base_models.adapter import Adapter
+from ffccrf._base_models.adapters import adapters_of
+from ffccrf._base_models.fitting import predict_base_models
 from ffccrf._base_models.prediction import BasePrediction
+from ffccrf._base_models.rows import BaseRows
 from ffccrf._estimators.parameters import runner_of
-from ffccrf._estimators.regression.bases import draw_base_errors, predict_bases
 from ffccrf._estimators.regression.distribution import Distribution
 from ffccrf._estimators.regression.draws import residual_scores, scores_of, unlinked_scores
-from ffccrf._estimators.regression.fitted import FittedRegression
+from ffccrf._estimators.regression.fitted import FittedRegression, LabelScale
 from ffccrf._estimators.regression.messages import warn_of_future, warn_of_prediction
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
-from ffccrf._estimators.regression.transform import transformed_predictions
 from ffccrf._estimators.regression.uncertainty import base_variance, gather_evidence
 from ffccrf._gaussian.calibration import Calibration
 from ffccrf._gaussian.error_shape import ErrorShape
@@ -30,8 +33,7 @@ _MARGINAL_TOL, _CALIBRATED_TOL = 0.03, 0.05
 
 class NewRows(NamedTuple):
     table: Table
-    # On the modelled scale, but not standardised.
-    y_known: Floats | None
+    base_rows: BaseRows
     bases: list[BasePrediction]
     nodes: Nodes
     # The columns of the kernels.
@@ -42,13 +44,36 @@ class Predictor(NamedTuple):
     """A fitted model; `weights` are α then β, for y before it is standardised."""
 
     options: RegressionOptions
-    estimators: list[tuple[str, Any]]
+    models: list[Adapter]
     weights: Floats
     fitted: FittedRegression
+    # With the blend of the `models` alone.
+    scale: LabelScale
+
+    @classmethod
+    def of(
+        cls,
+        options: RegressionOptions,
+        estimators: list[tuple[str, Any]],
+        alpha: Floats,
+        beta: Floats,
+        fitted: FittedRegression,
+    ) -> "Predictor":
+        """Leave out the idle base models, unless the user has since given them a weight."""
+        used = np.array([name not in fitted.idle for name, _ in estimators]) | np.greater(alpha, 0)
+        models = adapters_of(compress(estimators, used))
+        return cls(
+            options,
+            models,
+            np.append(np.compress(used, alpha), beta),
+            fitted,
+            fitted.label_scale.of_models(used),
+        )
 
     def mean(self, table: Table, y_known: Floats | None) -> Floats:
         if self.fitted.transform is None:
-            posterior = self._solve(self.read(table, y_known), self._mean_request())[1]
+            rows = self.read(table, y_known, with_variance=False)
+            posterior = self._solve(rows, self._mean_request())[1]
             mean = self.fitted.label_scale.restored(posterior.mean)
         else:
             # The mean of a transformed y depends on its spread.
@@ -71,30 +96,32 @@ class Predictor(NamedTuple):
             scores = self._scores_given_labels(rows, n_draws, seed)
         return _as_given(distribution.draws(scores), y_known)
 
-    def read(self, table: Table, y_known: Floats | None) -> NewRows:
-        fitted, transform = self.fitted, self.fitted.transform
+    def read(self, table: Table, y_known: Floats | None, with_variance: bool = True) -> NewRows:
+        fitted, transform, given = self.fitted, self.fitted.transform, y_known
         if transform is not None and y_known is not None:
             y_known = transform.checked(y_known, "y_known")
-        groups = fitted.schema.groups(table)
-        bases = predict_bases(self.estimators, table, fitted.schema, y_known)
-        bases = transformed_predictions(transform, self.estimators, bases)
-        predictions = {name: b.values for (name, _), b in zip(self.estimators, bases, strict=True)}
+        groups, position = fitted.schema.groups(table), fitted.schema.group_position
+        base_rows = BaseRows(table, position, groups, y_known, transform=transform, given_y=given)
+        in_y_units = fitted.in_y_units
+        if in_y_units is None:
+            in_y_units = tuple(m.name for m in self.models if transform and m.is_fitted)
+        bases = predict_base_models(self.models, base_rows, in_y_units, with_variance)
+        predictions = {m.name: b.values for m, b in zip(self.models, bases, strict=True)}
         coordinates = Coordinates(table, predictions, fitted.schema.group_position)
         values = coordinates.read(fitted.kernels.named)
         rows = fitted.kernels.rows(values, table.n_rows, groups)
-        return NewRows(
-            table, y_known, bases, fitted.label_scale.nodes(rows, bases, y_known), values
-        )
+        return NewRows(table, base_rows, bases, self.scale.nodes(rows, bases, y_known), values)
 
     def _scores_given_labels(self, rows: NewRows, n_draws: int, seed: int) -> Floats:
         fitted, rng = self.fitted, np.random.default_rng(seed)
-        if (variance := base_variance(rows.bases)) is not None:
-            arguments = self.estimators, rows.table, fitted.schema, rows.y_known, n_draws, rng
-            if (errors := draw_base_errors(*arguments)) is not None:
-                return scores_of(errors, variance)
+        for model, base in zip(self.models, rows.bases, strict=True):
+            if base.variance is None:
+                continue
+            if (errors := model.draw_errors(rows.base_rows, n_draws, rng)) is not None:
+                return scores_of(errors, base.variance)
         if not fitted.kernels.named:
             return unlinked_scores(len(rows.nodes), fitted.n_labels, n_draws, rng)
-        names, beta = [name for name, _ in self.estimators], self.weights[len(self.estimators) :]
+        names, beta = [model.name for model in self.models], self.weights[len(self.models) :]
         scores = residual_scores(fitted, beta, names, rows.nodes, rows.values, n_draws, rng)
         if scores is not None:
             return scores

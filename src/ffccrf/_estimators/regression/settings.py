@@ -21,6 +21,7 @@ from ffccrf._gaussian.objectives import OBJECTIVES, Setting
 from ffccrf._gaussian.posterior import Request
 from ffccrf._learning.optimizers import OPTIMIZERS
 from ffccrf._support.types import Floats
+from ffccrf._table.table import Table
 
 # No part may bear these names. A parameter that is added must not join them: programs may
 # already have a part of its name.
@@ -54,8 +55,8 @@ def check_values(options: RegressionOptions) -> None:
     check_scalar(options.solver_max_iter, "solver_max_iter", Integral, min_val=1)
 
 
-def check_lists(options: RegressionOptions, column_names: list[str]) -> None:
-    check_parts(options, column_names, RESERVED_NAMES, "regressor", "PredictionColumn")
+def check_lists(options: RegressionOptions, table: Table) -> None:
+    check_parts(options, table, None, RESERVED_NAMES)
     automatic, kernels = searches(options), options.kernels
     if automatic and np.ndim(options.beta_init):
         raise ValueError(

@@ -1,7 +1,12 @@
 """The regressor's ``fit``, as a row of stages. Each takes values and returns values."""
 
+from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ffccrf._base_models.adapter import Adapter
 from ffccrf._estimators.inputs import (
     check_given_kernels,
     read_training_table,
@@ -10,20 +15,22 @@ from ffccrf._estimators.inputs import (
 from ffccrf._estimators.kernel_choice import choose_kernels
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import searches
-from ffccrf._estimators.regression.bases import base_names, fit_bases, found_positions
+from ffccrf._estimators.regression.bases import base_names, fit_bases
 from ffccrf._estimators.regression.calibrating import calibrate
 from ffccrf._estimators.regression.candidates import Bases, CandidateField, learn_field
 from ffccrf._estimators.regression.collapse import cost_of_collapse
 from ffccrf._estimators.regression.fitted import FittedRegression, LabelScale
+from ffccrf._estimators.regression.idle_models import needed_models, with_only
 from ffccrf._estimators.regression.messages import warn_of_coupling, warn_of_learning
 from ffccrf._estimators.regression.novelty import Novelty
 from ffccrf._estimators.regression.settings import RegressionOptions, learning_setting
 from ffccrf._estimators.regression.training_rows import TrainingRows
-from ffccrf._estimators.regression.transform import LabelTransform, transformed_predictions
+from ffccrf._estimators.regression.transform import LabelTransform
 from ffccrf._estimators.regression.validation import validated
 from ffccrf._gaussian.scorer import scorers_of
 from ffccrf._gaussian.weights import Learned
 from ffccrf._kernels.checks import warn_of_bandwidth
+from ffccrf._kernels.gaussian_kernel import used_columns
 from ffccrf._support.types import Floats
 from ffccrf._table.table import Table
 
@@ -37,25 +44,56 @@ class Trained(NamedTuple):
 def train(
     options: RegressionOptions, table: Table, y: Floats, groups: Any, y_std: Floats | None
 ) -> Trained:
-    transform, y, y_std = _on_modelled_scale(options.transformer, y, y_std)
-    data = read_training_table(options, table, y, groups, y_std)
+    transform, modelled, errors = _on_modelled_scale(options.transformer, y, y_std)
+    data = read_training_table(options, table, modelled, groups, errors)
     given = check_given_kernels(options, data, base_names(options, data))
     holds_out = options.variance == "calibrated" or learning_setting(options, 0).needs_folds
     splits = split_rows(options, data, given, holds_out)
-    estimators, predictions = fit_bases(options, data, splits)
-    predictions = transformed_predictions(transform, estimators, predictions)
-    bases = Bases(
-        data, splits.folds, estimators, predictions, LabelScale.of(data.y, predictions, data.y_std)
-    )
+    rows = data.base_rows(transform=transform, given_y=y, given_y_std=y_std)
+    listed, predictions, unweighted = fit_bases(options, data, splits, rows)
+    used = _in_the_field(options, listed, unweighted, given)
+    models, predictions = list(compress(listed, used)), list(compress(predictions, used))
+    scale = LabelScale.of(data.y, predictions, data.y_std)
+    bases = Bases(data, splits.folds, models, predictions, scale)
     scorers = scorers_of(bases.nodes(KernelSet([], given.backend))[0].take(splits.distinct))
-    kernels = choose_kernels(
-        options, data, given, bases.coordinates, splits, scorers, found_positions(estimators)
-    )
+    found = next((model.positions for model in listed if model.positions is not None), None)
+    kernels = choose_kernels(options, data, given, bases.coordinates, splits, scorers, found)
     field = learn_field(options, bases, kernels)
     if searches(options):
         field = validated(options, bases, field, splits.shuffled)
     _warn(options, bases, given, field)
-    return Trained(bases.estimators, _finish(options, bases, field, transform), field.learned)
+    # Weights that the user fixed stay as they are.
+    needed = needed_models(bases, field) | (options.optimizer is None)
+    bases, field = with_only(needed, bases, field)
+    return _with_idle_models(
+        listed, bases, _finish(options, bases, field, transform), field.learned
+    )
+
+
+def _in_the_field(
+    options: RegressionOptions, listed: list[Adapter], unweighted: set[str], given: KernelSet
+) -> list[bool]:
+    """An `unweighted` model is left out, unless the user's weights or kernels ask for it."""
+    left_out = unweighted - {column for _, kernel in given.named for column in used_columns(kernel)}
+    return [options.alpha_init is not None or model.name not in left_out for model in listed]
+
+
+def _with_idle_models(
+    listed: list[Adapter], bases: Bases, fitted: FittedRegression, learned: Learned
+) -> Trained:
+    """List every base model again, with zeros for those that are not among the `bases`."""
+    used = {model.name for model in bases.models}
+    idle = {place: model.name for place, model in enumerate(listed) if model.name not in used}
+
+    def padded(values: Floats) -> Floats:
+        return np.insert(values, [place - before for before, place in enumerate(idle)], 0.0)
+
+    scale = replace(fitted.label_scale, blend_weights=padded(fitted.label_scale.blend_weights))
+    return Trained(
+        [(model.name, model.model) for model in listed],
+        replace(fitted, label_scale=scale, idle=tuple(idle.values())),
+        learned._replace(weights=padded(learned.weights), shares=padded(learned.shares)),
+    )
 
 
 def _on_modelled_scale(
@@ -71,7 +109,7 @@ def _on_modelled_scale(
 def _warn(
     options: RegressionOptions, bases: Bases, given: KernelSet, field: CandidateField
 ) -> None:
-    degrees = field.learned.mean_diagonals[len(bases.estimators) :] / 2
+    degrees = field.learned.mean_diagonals[len(bases.models) :] / 2
     for (name, kernel), degree in zip(given.named, degrees, strict=False):
         warn_of_bandwidth(name, kernel, degree, bases.coordinates, field.values, bases.data.groups)
     warn_of_learning(field.learned, options)
@@ -98,4 +136,5 @@ def _finish(
         novelty,
         transform,
         len(bases.data.y),
+        in_y_units=tuple(m.name for m in bases.models if transform and m.in_y_units),
     )

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 
-from ffccrf._base_models.prediction import BasePrediction
-from ffccrf._base_models.readers import ColumnReader
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats
 
@@ -109,20 +106,6 @@ class LabelTransform(Stored):
         sane = moved & (np.sign(span) * np.diff(values) >= 0)
         # One step short, as the turn may lie between two probes.
         return float(probes[max(np.append(sane, False).argmin() - 1, 0)])
-
-
-def transformed_predictions(
-    transform: LabelTransform | None, estimators: list[tuple[str, Any]], bases: list[BasePrediction]
-) -> list[BasePrediction]:
-    """Columns and frozen models speak y's own units. The others were fitted on the new scale."""
-    if transform is None:
-        return bases
-    return [
-        replace(base, values=transform.of_predictions(base.values), variance=None)
-        if isinstance(model, ColumnReader | FrozenEstimator)
-        else base
-        for (_, model), base in zip(estimators, bases, strict=True)
-    ]
 
 
 def check_transformer(transformer: Any) -> None:

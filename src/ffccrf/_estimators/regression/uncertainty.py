@@ -1,11 +1,9 @@
 """The evidence on rows' errors, gathered alike for held-out rows and for new ones."""
 
-from typing import Any
-
 import numpy as np
 
+from ffccrf._base_models.adapter import Adapter
 from ffccrf._base_models.prediction import BasePrediction
-from ffccrf._base_models.readers import ColumnReader
 from ffccrf._gaussian.calibration import Evidence
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._gaussian.spread import Spread, disagreement
@@ -15,10 +13,9 @@ from ffccrf._support.types import Floats
 _TINY = 1e-24
 
 
-def counts_labels_alone(estimators: list[tuple[str, Any]], neighbors: str) -> bool:
+def counts_labels_alone(models: list[Adapter], neighbors: str) -> bool:
     """Whether new rows bring no measurements, so that more of them cannot narrow an interval."""
-    reads = any(isinstance(model, ColumnReader) for _, model in estimators)
-    return neighbors != "batch" and not reads
+    return neighbors != "batch" and not any(model.is_measurement for model in models)
 
 
 def base_variance(bases: list[BasePrediction]) -> Floats | None:

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ffccrf._base_models.readers import ColumnReader
 from ffccrf._estimators.parameters import runner_of
 from ffccrf._estimators.regression.candidates import Bases, CandidateField, learn_field
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
@@ -30,7 +29,7 @@ def validated(
 
     Only `shuffled` folds are corrected: in others, few of a row's neighbours are in another fold.
     """
-    learns = not all(isinstance(model, ColumnReader) for _, model in bases.estimators)
+    learns = not all(model.is_fitted for model in bases.models)
     while field.kernels.named and field.outcomes[0].error_ratio() > _TOLERATED_RATIO:
         leaks = shuffled and learns and all(trial.labelled is not None for trial in field.trials)
         if leaks and _least_fair_ratio(options, bases, field) <= _TOLERATED_RATIO:
