@@ -8,7 +8,8 @@ import numpy as np
 
 from ffccrf._base_models.adapter import Adapter
 from ffccrf._base_models.prediction import BasePrediction
-from ffccrf._estimators.inputs import TrainingTable
+from ffccrf._base_models.rows import BaseRows
+from ffccrf._estimators.inputs import Splits, TrainingTable
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import initial_weights, runner_of, searches
 from ffccrf._estimators.regression.fitted import LabelScale
@@ -37,10 +38,15 @@ class Bases:
     """The fitted base models, and their out-of-fold predictions of the training rows."""
 
     data: TrainingTable
-    folds: list[Fold]
+    rows: BaseRows
+    splits: Splits
     models: list[Adapter]
     predictions: list[BasePrediction]
     label_scale: LabelScale
+
+    @property
+    def folds(self) -> list[Fold]:
+        return self.splits.folds
 
     @property
     def estimators(self) -> list[tuple[str, Any]]:

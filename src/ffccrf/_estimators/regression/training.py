@@ -54,7 +54,7 @@ def train(
     used = _in_the_field(options, listed, unweighted, given)
     models, predictions = list(compress(listed, used)), list(compress(predictions, used))
     scale = LabelScale.of(data.y, predictions, data.y_std)
-    bases = Bases(data, splits.folds, models, predictions, scale)
+    bases = Bases(data, rows, splits, models, predictions, scale)
     scorers = scorers_of(bases.nodes(KernelSet([], given.backend))[0].take(splits.distinct))
     found = next((model.positions for model in listed if model.positions is not None), None)
     kernels = choose_kernels(options, data, given, bases.coordinates, splits, scorers, found)
