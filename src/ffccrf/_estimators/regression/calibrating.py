@@ -6,6 +6,7 @@ import numpy as np
 
 from ffccrf._estimators.parameters import runner_of
 from ffccrf._estimators.regression.candidates import Bases, CandidateField
+from ffccrf._estimators.regression.distribution import Distribution
 from ffccrf._estimators.regression.novelty import Novelty, Remoteness, watch_columns
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
 from ffccrf._estimators.regression.uncertainty import (
@@ -17,12 +18,13 @@ from ffccrf._gaussian.calibration import Calibration, HeldOut, fit_calibration
 from ffccrf._gaussian.held_out import Outcome, run_trials
 from ffccrf._gaussian.spread import Spread, pull_of_labels
 from ffccrf._learning.trials import other_densities
-from ffccrf._support.types import Floats
+from ffccrf._support.types import Floats, Indices
 
 
 def calibrate(
     options: RegressionOptions, bases: Bases, field: CandidateField
-) -> tuple[Calibration, Novelty]:
+) -> tuple[Calibration, Novelty, tuple[Indices, Distribution]]:
+    """Return the calibration, and some held-out rows with the distributions that it gives them."""
     from_labels = counts_labels_alone(bases.models, options.neighbors)
     scale, (first, *others) = bases.label_scale, field.outcomes
     own = base_variance(bases.predictions) if from_labels else None
@@ -57,7 +59,10 @@ def calibrate(
         return HeldOut(outcome.errors, noise, evidence)
 
     samples = [sample(outcome) for outcome in (first, *others)]
-    return fit_calibration(samples, from_labels=from_labels, from_base=own is not None), novelty
+    calibration = fit_calibration(samples, from_labels=from_labels, from_base=own is not None)
+    centre, evidence = field.nodes.labels[first.rows] - first.errors, samples[0].evidence
+    spread = *calibration.variances(evidence), evidence.clues["level"], calibration.shape
+    return calibration, novelty, (first.rows, Distribution(centre, *spread, scale, None))
 
 
 def _watch(bases: Bases) -> tuple[Novelty, dict[str, Floats]]:

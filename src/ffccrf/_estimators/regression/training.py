@@ -124,7 +124,9 @@ def _finish(
     transform: LabelTransform | None,
 ) -> FittedRegression:
     calibrates = options.variance == "calibrated"
-    calibration, novelty = calibrate(options, bases, field) if calibrates else (None, Novelty())
+    calibration, novelty, _ = (
+        calibrate(options, bases, field) if calibrates else (None, Novelty(), None)
+    )
     keeps_rows = options.neighbors != "batch" and field.kernels.named
     return FittedRegression(
         bases.data.schema,
