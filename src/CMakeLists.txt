@@ -5,7 +5,7 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(OpenMP)
+find_package(Threads REQUIRED)
 
 # Compile one Cython module, given as its path below src/ without the ending.
 function(add_cython_module path)
@@ -29,9 +29,9 @@ function(add_cython_module path)
     ${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
   # By default MSVC reads lambdas by its own older rules, and sources in the system's code page.
   target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:MSVC>:/permissive-;/utf-8;/bigobj>")
-  if(OpenMP_CXX_FOUND)
-    target_link_libraries(${target} PRIVATE OpenMP::OpenMP_CXX)
-  endif()
+  # Clang fuses a product with a sum only within one expression, unless told to do as GCC does.
+  target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:Clang,AppleClang>:-ffp-contract=fast>")
+  target_link_libraries(${target} PRIVATE Threads::Threads)
   install(TARGETS ${target} DESTINATION ${folder})
 endfunction()
 

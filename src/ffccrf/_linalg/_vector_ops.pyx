@@ -1,28 +1,42 @@
 """The vector work of the iterations, fused so that a step reads each vector few times."""
 
-from cython.parallel cimport prange
+from ffccrf._support.threads cimport Team, team_of
 
 import numpy as np
 
 from ffccrf._support.threads import thread_count
 
+
+cdef extern from "vector_ops.hpp" namespace "ffccrf::linalg" nogil:
+    const size_t BLOCK
+
+    void dot_blocks "ffccrf::linalg::dot"(Team, size_t, const double*, const double*, double*)
+    void advance_blocks "ffccrf::linalg::advance"(
+        Team, size_t, double*, double*, const double*, const double*, const double*, double, double*
+    )
+    void turn_items "ffccrf::linalg::turn"(
+        Team, size_t, double*, double*, const double*, const double*, const double*, const double*,
+        double,
+    )
+    void chebyshev_items "ffccrf::linalg::chebyshev_step"(
+        Team, size_t, double*, const double*, const double*, double*, double, double, double
+    )
+
 cdef enum:
-    # Sums are taken block by block, so that they do not depend on the number of threads.
-    BLOCK = 4096
     ROWS_PER_THREAD = 50_000
 
 
+cdef Team team_for(size_t n) except *:
+    return team_of(thread_count(n, ROWS_PER_THREAD))
+
+
 def dot(const double[::1] a, const double[::1] b):
-    """Return ``a @ b``, without waking BLAS's threads to compete with OpenMP's."""
-    cdef Py_ssize_t n = a.shape[0], block, i
+    """Return ``a @ b``, without waking BLAS's threads to compete with ours."""
+    cdef size_t n = a.shape[0]
     cdef double[::1] sums = np.empty(n // BLOCK + 1)
-    cdef int _threads = thread_count(n, ROWS_PER_THREAD)
-    cdef double total
-    for block in prange(sums.shape[0], nogil=True, num_threads=_threads, schedule="static"):
-        total = 0
-        for i in range(block * BLOCK, min(n, (block + 1) * BLOCK)):
-            total = total + a[i] * b[i]
-        sums[block] = total
+    cdef Team team = team_for(n)
+    with nogil:
+        dot_blocks(team, n, &a[0], &b[0], &sums[0])
     return float(np.sum(sums))
 
 
@@ -35,18 +49,13 @@ def advance(
     double step,
 ):
     """Move `x` along `direction`, whose product with A is `image`; return ``Σ r² / diagonal``."""
-    cdef Py_ssize_t n = x.shape[0], block, i
+    cdef size_t n = x.shape[0]
     cdef double[::1] sums = np.empty(n // BLOCK + 1)
-    cdef int _threads = thread_count(n, ROWS_PER_THREAD)
-    cdef double total, r
-    for block in prange(sums.shape[0], nogil=True, num_threads=_threads, schedule="static"):
-        total = 0
-        for i in range(block * BLOCK, min(n, (block + 1) * BLOCK)):
-            x[i] += step * direction[i]
-            r = residual[i] - step * image[i]
-            residual[i] = r
-            total = total + r * r / diagonal[i]
-        sums[block] = total
+    cdef Team team = team_for(n)
+    with nogil:
+        advance_blocks(
+            team, n, &x[0], &residual[0], &direction[0], &image[0], &diagonal[0], step, &sums[0]
+        )
     return float(np.sum(sums))
 
 
@@ -64,16 +73,16 @@ def turn(
     `image` becomes ``stiffness * direction``, the first part of its product with A.
     `correction` may be None.
     """
-    cdef Py_ssize_t n = direction.shape[0], i
-    cdef int _threads = thread_count(n, ROWS_PER_THREAD)
-    cdef bint corrected = correction is not None
-    cdef double p
-    for i in prange(n, nogil=True, num_threads=_threads, schedule="static"):
-        p = keep * direction[i] + residual[i] / diagonal[i]
-        if corrected:
-            p = p + correction[i]
-        direction[i] = p
-        image[i] = stiffness[i] * p
+    cdef size_t n = direction.shape[0]
+    cdef Team team = team_for(n)
+    cdef const double* extra = NULL
+    if correction is not None:
+        extra = &correction[0]
+    with nogil:
+        turn_items(
+            team, n, &direction[0], &image[0], &residual[0], &diagonal[0], &stiffness[0], extra,
+            keep,
+        )
 
 
 def chebyshev_step(
@@ -89,14 +98,13 @@ def chebyshev_step(
 
     The series is in ``shift + stretch * X``. `previous` is None at the first step.
     """
-    cdef Py_ssize_t n = following.shape[0], width = following.shape[1], i, j
-    cdef int _threads = thread_count(n * width, ROWS_PER_THREAD)
-    cdef bint is_first = previous is None
-    cdef double term
-    for i in prange(n, nogil=True, num_threads=_threads, schedule="static"):
-        for j in range(width):
-            term = shift * current[i, j] + stretch * following[i, j]
-            if not is_first:
-                term = 2 * term - previous[i, j]
-            following[i, j] = term
-            total[i, j] += coefficient * term
+    cdef size_t n = following.shape[0] * following.shape[1]
+    cdef Team team = team_for(n)
+    cdef const double* before = NULL
+    if previous is not None:
+        before = &previous[0, 0]
+    with nogil:
+        chebyshev_items(
+            team, n, &following[0, 0], &current[0, 0], before, &total[0, 0], shift, stretch,
+            coefficient,
+        )

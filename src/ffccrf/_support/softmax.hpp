@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ffccrf/_support/bit_cast.hpp"
+#include "ffccrf/_support/team.hpp"
 
 #if defined(__SSE2__)
 #include <xmmintrin.h>
@@ -124,6 +125,16 @@ void softmax_rows(const T* logits, size_t n_rows, size_t n_classes, T* scratch, 
         if (!n_left) return;
         std::fill_n(scratch, SOFTMAX_ROWS * n_classes, T{0});
         softmax_of_few(logits + end, n_left, n_classes, scratch, out + end);
+    });
+}
+
+// Each thread has its own scratch, `stride` past the last one's.
+template <class T>
+void softmax_table(Team team, const T* logits, size_t n_rows, size_t n_classes, T* scratch,
+                   size_t stride, T* out) {
+    team.for_each_range(n_rows, [&](size_t start, size_t stop, int lane) {
+        const size_t at = start * n_classes;
+        softmax_rows(logits + at, stop - start, n_classes, scratch + lane * stride, out + at);
     });
 }
 

@@ -29,6 +29,13 @@
 #define FFCCRF_PREFETCH(address) ((void)(address))
 #endif
 
+// GCC for Windows does not align the stack for AVX2's vectors.
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(FFCCRF_BASELINE) && \
+    (defined(__clang__) || !defined(_WIN32))
+#define FFCCRF_DISPATCH
+#include <cpuid.h>
+#endif
+
 namespace ffccrf {
 
 using std::size_t;
@@ -47,8 +54,21 @@ FFCCRF_INLINE void prefetch(const void* base, std::ptrdiff_t bytes = 0) {
     FFCCRF_PREFETCH(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(base) + bytes));
 }
 
-// Run `work`, compiled for the widest instructions that this processor has.
-#if defined(__GNUC__) && defined(__x86_64__) && defined(__GLIBC__) && !defined(FFCCRF_BASELINE)
+// `vectorized` runs `work`, compiled for the widest instructions that this processor has.
+#ifdef FFCCRF_DISPATCH
+// __builtin_cpu_supports would need a support library that not every linker is given.
+inline bool detect_avx2() {
+    constexpr unsigned FIRST = bit_OSXSAVE | bit_AVX | bit_FMA, EXTENDED = bit_AVX2 | bit_BMI2;
+    constexpr unsigned WIDE_REGISTERS_SAVED = 0b110;
+    unsigned a, b, c, d;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & FIRST) != FIRST) return false;
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || (b & EXTENDED) != EXTENDED) return false;
+    __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+    return (a & WIDE_REGISTERS_SAVED) == WIDE_REGISTERS_SAVED;
+}
+
+static const bool HAS_AVX2 = detect_avx2();
+
 template <class Work>
 __attribute__((target("avx2,fma,bmi2"))) void run_with_avx2(Work work) {
     work();
@@ -61,11 +81,11 @@ FFCCRF_NOINLINE void run_with_baseline(Work work) {
 
 template <class Work>
 FFCCRF_INLINE void vectorized(Work work) {
-    const bool wide = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                      __builtin_cpu_supports("bmi2");
-    wide ? run_with_avx2(work) : run_with_baseline(work);
+    HAS_AVX2 ? run_with_avx2(work) : run_with_baseline(work);
 }
 #else
+constexpr bool HAS_AVX2 = false;
+
 template <class Work>
 FFCCRF_NOINLINE void vectorized(Work work) {
     work();
@@ -111,7 +131,7 @@ constexpr Constant<Value + 1> plus_one(Constant<Value>) {
 
 constexpr int plus_one(int value) { return value + 1; }
 
-// An array that reports a failed allocation, since no exception may leave an OpenMP region.
+// An array that reports a failed allocation, since no exception may leave a thread's task.
 template <class T>
 class Buffer {
   public:

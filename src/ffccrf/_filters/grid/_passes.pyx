@@ -1,7 +1,8 @@
 """The three stages of a product on the grid, shared out over threads."""
 
 from cython cimport floating
-from cython.parallel cimport prange
+
+from ffccrf._support.threads cimport Team, team_of
 
 import numpy as np
 
@@ -23,11 +24,14 @@ cdef extern from "transfer.hpp" namespace "ffccrf::grid" nogil:
         double factor
         bint adds
 
-    void spread_run "ffccrf::grid::spread"[Real](
-        const Points&, Row, Row, const Channels[Real]&, double*, Row
-    )
-    void gather_run "ffccrf::grid::gather"[Real](
-        const Points&, Row, Row, const Channels[Real]&, const double*, Row
+    cdef struct Runs:
+        const Row* bounds
+        const Row* places
+        Row count
+
+    void spread_runs[Real](Team, const Points&, const Runs&, const Channels[Real]&, double*, Row)
+    void gather_runs[Real](
+        Team, const Points&, const Runs&, const Channels[Real]&, const double*, Row
     )
 
 
@@ -38,9 +42,7 @@ cdef extern from "blur.hpp" namespace "ffccrf::grid" nogil:
         const double* centre
         int reach, side, cells
 
-    void blur_tile "ffccrf::grid::blur"(
-        const Band&, const Row*, const double*, size_t, size_t, double*
-    )
+    void blur_tiles(Team, const Band&, const Row*, size_t, const double*, size_t, size_t, double*)
 
 
 cdef Points points_of(stencil, placement) except *:
@@ -51,6 +53,10 @@ cdef Points points_of(stencil, placement) except *:
         &offsets[0, 0], <const Row*>&rows[0], rows.shape[0],
         &spline[0, 0], stencil.d, spline.shape[0], stencil.side,
     )
+
+
+cdef Runs runs_of(const Py_ssize_t[::1] bounds, const Py_ssize_t[::1] places) noexcept:
+    return Runs(<const Row*>&bounds[0], <const Row*>&places[0], places.shape[0])
 
 
 cdef int point_at(
@@ -77,10 +83,10 @@ def spread(
     """Set ``patches[slots[run]]`` to the sums over each run of points."""
     cdef Points points = points_of(stencil, placement)
     cdef Channels[floating] channels
-    cdef Py_ssize_t run, size = patches.shape[2]
+    cdef Runs runs = runs_of(bounds, slots)
     point_at(&channels, values, first_channel, patches.shape[1], scale, points.count)
-    for run in prange(slots.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        spread_run(points, bounds[run], bounds[run + 1], channels, &patches[slots[run], 0, 0], size)
+    with nogil:
+        spread_runs(team_of(n_threads), points, runs, channels, &patches[0, 0, 0], patches.shape[2])
 
 
 def gather(
@@ -92,12 +98,12 @@ def gather(
     cdef Points points = points_of(stencil, placement)
     cdef Channels[floating] channels
     cdef const floating[:, ::1] table = out
-    cdef Py_ssize_t run, size = patches.shape[2]
+    cdef Runs runs = runs_of(bounds, tiles)
     point_at(&channels, table, first_channel, patches.shape[1], scale, points.count)
     channels.adds = factor is not None
     channels.factor = factor if channels.adds else 1.0
-    for run in prange(tiles.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-        gather_run(points, bounds[run], bounds[run + 1], channels, &patches[tiles[run], 0, 0], size)
+    with nogil:
+        gather_runs(team_of(n_threads), points, runs, channels, &patches[0, 0, 0], patches.shape[2])
 
 
 def blur(
@@ -112,9 +118,8 @@ def blur(
     cdef Band band = Band(
         &taps[taps.shape[0] // 2], len(stencil.taps) - 1, stencil.side, stencil.cells
     )
-    cdef Py_ssize_t tile
-    for tile in prange(links.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
-        blur_tile(
-            band, <const Row*>&links[tile, 0], &patches[0, 0, 0], out.shape[1], out.shape[2],
-            &out[tile, 0, 0],
+    with nogil:
+        blur_tiles(
+            team_of(n_threads), band, <const Row*>&links[0, 0], links.shape[0], &patches[0, 0, 0],
+            out.shape[1], out.shape[2], &out[0, 0, 0],
         )

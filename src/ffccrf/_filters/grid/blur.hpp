@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ffccrf/_support/pack.hpp"
+#include "ffccrf/_support/team.hpp"
 
 namespace ffccrf::grid {
 
@@ -69,6 +70,15 @@ inline void blur(const Band& band, const std::ptrdiff_t* links, const double* pa
             for (size_t line = 0; line < n_lines; line += 8) {
                 blur_lines<8>(band, sources, n_lines, line, out);
             }
+        }
+    });
+}
+
+inline void blur_tiles(Team team, const Band& band, const std::ptrdiff_t* links, size_t n_tiles,
+                       const double* patches, size_t n_channels, size_t size, double* out) {
+    team.for_each_range(n_tiles, [&](size_t start, size_t stop, int) {
+        for (size_t tile = start; tile < stop; ++tile) {
+            blur(band, links + 3 * tile, patches, n_channels, size, out + tile * n_channels * size);
         }
     });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ffccrf/_support/pack.hpp"
+#include "ffccrf/_support/team.hpp"
 
 namespace ffccrf::grid {
 
@@ -202,6 +203,31 @@ void gather(const Points& points, Row start, Row stop, const Channels<Real>& tab
         }
     };
     for_each_batch(points, start, stop, table, work);
+}
+
+// Run r has the points from bounds[r] to bounds[r + 1], and the patches at places[r].
+struct Runs {
+    const Row* bounds;
+    const Row* places;
+    Row count;
+};
+
+template <class Real>
+void spread_runs(Team team, const Points& points, const Runs& runs, const Channels<Real>& table,
+                 double* patches, Row size) {
+    team.for_each(runs.count, [&](size_t run, int) {
+        spread(points, runs.bounds[run], runs.bounds[run + 1], table,
+               patches + runs.places[run] * table.count * size, size);
+    });
+}
+
+template <class Real>
+void gather_runs(Team team, const Points& points, const Runs& runs, const Channels<Real>& table,
+                 const double* patches, Row size) {
+    team.for_each(runs.count, [&](size_t run, int) {
+        gather(points, runs.bounds[run], runs.bounds[run + 1], table,
+               patches + runs.places[run] * table.count * size, size);
+    });
 }
 
 }  // namespace ffccrf::grid

@@ -13,7 +13,6 @@ cdef extern from "ffccrf/_support/support.hpp" namespace "ffccrf" nogil:
         ONE
         BLOCK
         MAX_DIMENSIONS
-        MAX_WORDS
 
 
 cdef extern from "embedding.hpp" namespace "ffccrf" nogil:
@@ -43,12 +42,6 @@ cdef extern from "vertex_table.hpp" namespace "ffccrf" nogil:
         int n_words
         size_t size
         bint reserve(size_t extra)
-        const Word* key(size_t vertex)
-
-    cdef cppclass CornerTable:
-        int n_words
-        size_t size
-        void clear()
         const Word* key(size_t vertex)
 
     void find_all(

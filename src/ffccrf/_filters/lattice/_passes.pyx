@@ -1,11 +1,12 @@
 """One pass of the filter: splat, blur in both orders, slice."""
 
+cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
-from cython.parallel cimport prange
 from libc.string cimport memcpy, memset
 
 from ffccrf._filters.lattice._native cimport ONE, Chains, Shard, Vertex, address, share
 from ffccrf._filters.lattice._plan cimport Handovers, Plan, Workspace
+from ffccrf._support.threads cimport Team, team_of
 
 import numpy as np
 
@@ -75,130 +76,169 @@ cdef enum:
 CLASS_LIMIT = MAX_CHANNELS
 
 
+@cython.final
+@cython.auto_pickle(False)
 cdef class Pass:
     """The stages of a product, over memory borrowed from the plan until `finish`."""
 
     cdef Plan plan
     cdef Workspace space
-    cdef int n_threads
+    cdef Team team
     cdef bint is_double
     cdef Planes sums
+    # What the threads of the current stage work on.
+    cdef Signal* signal
+    cdef size_t shard
+    cdef void* local
+    cdef void* plane
+    cdef int first_stage, last_stage, n_pieces
+    cdef bint adds
+    cdef const Update* update
 
     def __cinit__(self, Plan plan, bint is_double, size_t vertex_bytes):
         self.plan = plan
         self.is_double = is_double
-        self.n_threads = plan.thread_count()
+        self.team = team_of(plan.thread_count())
         self.space = plan.borrow_workspace(vertex_bytes, is_double)
 
     cdef finish(self):
         self.plan.workspaces.append(self.space)
 
-    cdef int threads_for(self, size_t n_bytes) noexcept nogil:
-        return max(1, <int>min(<size_t>self.n_threads, n_bytes // BYTES_PER_THREAD))
-
-    cdef void splat_shard(self, size_t index, Signal& values, int lane, void* sums) noexcept nogil:
-        cdef Handovers handovers = Handovers(NULL, 0, 0)
-        cdef double* scratch = NULL
-        if not self.is_double:
-            handovers = self.plan.handovers[index]
-            scratch = self.space.totals[self.plan.first_shard(lane, self.n_threads)]
-        splat(self.plan.shards[index], values, handovers, scratch, sums)
+    cdef Team team_for(self, size_t n_bytes) noexcept nogil:
+        return self.team.at_most(n_bytes // BYTES_PER_THREAD)
 
     cdef void splat(self, Signal& values) noexcept nogil:
         """Leave the sums of the values on the vertices in `self.sums`."""
-        cdef int lane, piece, n_pieces, n_threads = self.n_threads
-        cdef size_t index, size
         cdef Layout layout = values.layout()
-        cdef void* local
+        cdef size_t index
+        self.signal = &values
         # A lone shard works on the lattice's own vertices, and so needs them in one plane.
         self.sums = planes_of(
             self.space.rising, layout, self.plan.n_vertices + 1, self.plan.shards.size() > 1
         )
         if self.plan.shards.size() == 1:
-            self.splat_shard(0, values, 0, self.space.rising)
+            self.splat_shard(0, 0, self.space.rising)
             return
-        if n_threads > 1:
-            for lane in prange(n_threads, num_threads=n_threads, schedule="static"):
-                for index in range(
-                    self.plan.first_shard(lane, n_threads),
-                    self.plan.first_shard(lane + 1, n_threads),
-                ):
-                    self.splat_shard(index, values, lane, self.space.local[index])
+        if self.team.size > 1:
+            self.team.run(self.team.size, splat_task, <void*>self)
         memset(self.space.rising, 0, (self.plan.n_vertices + 1) * layout.bytes())
         # One shard after another, so that the sums are the same in every run.
         for index in range(self.plan.shards.size()):
+            self.shard = index
             # A lone thread goes shard by shard, in one buffer that stays in its cache.
-            local = self.space.local[index if n_threads > 1 else 0]
-            if n_threads == 1:
-                self.splat_shard(index, values, 0, local)
-            size = self.plan.shards[index].n_vertices + 1
-            n_pieces = self.threads_for(size * layout.bytes())
-            for piece in prange(n_pieces, num_threads=n_pieces, schedule="static"):
-                add_to_lattice(
-                    self.plan.shards[index].to_lattice,
-                    share(size, piece, n_pieces),
-                    share(size, piece + 1, n_pieces),
-                    local,
-                    self.sums,
-                )
+            self.local = self.space.local[index if self.team.size > 1 else 0]
+            if self.team.size == 1:
+                self.splat_shard(index, 0, self.local)
+            self.n_pieces = self.team_for(
+                (self.plan.shards[index].n_vertices + 1) * layout.bytes()
+            ).size
+            self.team.run(self.n_pieces, merge_task, <void*>self)
+
+    cdef void splat_part(self, int part) noexcept nogil:
+        cdef size_t index, first = self.plan.first_shard(part, self.team.size)
+        for index in range(first, self.plan.first_shard(part + 1, self.team.size)):
+            self.splat_shard(index, first, self.space.local[index])
+
+    cdef void splat_shard(self, size_t index, size_t first_of_part, void* sums) noexcept nogil:
+        cdef Handovers handovers = Handovers(NULL, 0, 0)
+        cdef double* scratch = NULL
+        if not self.is_double:
+            handovers = self.plan.handovers[index]
+            scratch = self.space.totals[first_of_part]
+        splat(self.plan.shards[index], self.signal[0], handovers, scratch, sums)
+
+    cdef void merge_piece(self, size_t piece) noexcept nogil:
+        """Add some of the current shard's sums to the lattice's."""
+        cdef const Shard* shard = &self.plan.shards[self.shard]
+        cdef size_t start = share(shard.n_vertices + 1, piece, self.n_pieces)
+        cdef size_t stop = share(shard.n_vertices + 1, piece + 1, self.n_pieces)
+        add_to_lattice(shard.to_lattice, start, stop, self.local, self.sums)
 
     cdef void blur(self) noexcept nogil:
         cdef size_t index
         for index in range(self.sums.n_planes):
-            self.blur_plane(self.sums.plane(index))
+            self.plane = self.sums.plane(index)
+            self.blur_plane()
 
-    cdef void blur_plane(self, void* plane) noexcept nogil:
+    cdef void blur_plane(self) noexcept nogil:
         """Blur along the axes in rising and in falling order, and add the two.
 
         Only their sum is symmetric.
         """
-        cdef size_t start, stop
-        cdef int stage, task, n_threads = self.threads_for(self.sums.plane_bytes())
-        cdef int n_pieces = max(1, n_threads // 2)
-        memcpy(self.space.falling, plane, self.sums.plane_bytes())
-        if n_pieces == 1:
-            for task in prange(2, num_threads=n_threads, schedule="static"):
-                for stage in range(self.plan.d + 1):
-                    self.blur_piece(plane, stage, task, 1)
-        else:
-            for stage in range(self.plan.d + 1):
-                for task in prange(2 * n_pieces, num_threads=n_threads, schedule="static"):
-                    self.blur_piece(plane, stage, task, n_pieces)
-        for task in prange(n_threads, num_threads=n_threads, schedule="static"):
-            start = share(self.sums.n_rows, task, n_threads)
-            stop = share(self.sums.n_rows, task + 1, n_threads)
-            add_vertices(self.space.falling, start, stop, plane, self.sums.layout)
+        cdef Team team = self.team_for(self.sums.plane_bytes())
+        self.n_pieces = max(1, team.size // 2)
+        memcpy(self.space.falling, self.plane, self.sums.plane_bytes())
+        # Threads that share an order must wait for each other after every stage.
+        self.first_stage = 0
+        while self.first_stage <= self.plan.d:
+            self.last_stage = self.plan.d if self.n_pieces == 1 else self.first_stage
+            team.run(2 * self.n_pieces, blur_task, <void*>self)
+            self.first_stage = self.last_stage + 1
+        self.n_pieces = team.size
+        team.run(self.n_pieces, join_task, <void*>self)
 
-    cdef void blur_piece(self, void* plane, int stage, int task, int n_pieces) noexcept nogil:
-        """Do one task of a stage: the first `n_pieces` are the rising order's."""
-        cdef int axis = stage if task < n_pieces else self.plan.d - stage
-        cdef void* sums = plane if task < n_pieces else self.space.falling
-        # Every other stage goes backwards, to start on what the last one left in the cache.
-        cdef size_t done, n_strides = 1
-        if stage % 2 == 0:
-            n_strides += self.sums.plane_bytes() // (n_pieces * STRIDE_BYTES)
-        cdef size_t last = (task % n_pieces + 1) * n_strides - 1
-        for done in range(n_strides):
-            blur(self.plan.chains[axis], last - done, n_pieces * n_strides, sums, self.sums.layout)
+    cdef void blur_piece(self, int task) noexcept nogil:
+        """Do one task of the current stages: the first `n_pieces` are the rising order's."""
+        cdef int stage, axis, n_pieces = self.n_pieces
+        cdef void* sums = self.plane if task < n_pieces else self.space.falling
+        cdef size_t done, last, n_strides
+        for stage in range(self.first_stage, self.last_stage + 1):
+            axis = stage if task < n_pieces else self.plan.d - stage
+            # Every other stage goes backwards, to start on what the last one left in the cache.
+            n_strides = 1
+            if stage % 2 == 0:
+                n_strides += self.sums.plane_bytes() // (n_pieces * STRIDE_BYTES)
+            last = (task % n_pieces + 1) * n_strides - 1
+            for done in range(n_strides):
+                blur(
+                    self.plan.chains[axis], last - done, n_pieces * n_strides, sums,
+                    self.sums.layout,
+                )
+
+    cdef void join_piece(self, size_t piece) noexcept nogil:
+        """Add some of the falling order's sums to the rising order's."""
+        cdef size_t start = share(self.sums.n_rows, piece, self.n_pieces)
+        cdef size_t stop = share(self.sums.n_rows, piece + 1, self.n_pieces)
+        add_vertices(self.space.falling, start, stop, self.plane, self.sums.layout)
 
     cdef void slice(self, Signal& out, bint add, const Update* update) noexcept nogil:
         """Interpolate `self.sums` at the points, and apply the `update` if there is one."""
-        cdef int lane, n_threads = self.n_threads
-        cdef size_t index, first
+        self.signal, self.adds, self.update = &out, add, update
+        self.team.run(self.team.size, slice_task, <void*>self)
+
+    cdef void slice_part(self, int part) noexcept nogil:
+        cdef size_t index, first = self.plan.first_shard(part, self.team.size)
         cdef const Shard* shard
-        cdef void* sums
-        for lane in prange(n_threads, num_threads=n_threads, schedule="static"):
-            first = self.plan.first_shard(lane, n_threads)
-            for index in range(first, self.plan.first_shard(lane + 1, n_threads)):
-                shard = &self.plan.shards[index]
-                sums = self.space.rising
-                if self.plan.shards.size() > 1:
-                    sums = self.space.local[first]
-                    copy_from_lattice(shard.to_lattice, shard.n_vertices + 1, self.sums, sums)
-                if update:
-                    slice_messages(shard[0], sums, out, update[0])
-                else:
-                    slice(shard[0], sums, out, add)
+        cdef void* sums = self.space.rising
+        for index in range(first, self.plan.first_shard(part + 1, self.team.size)):
+            shard = &self.plan.shards[index]
+            if self.plan.shards.size() > 1:
+                sums = self.space.local[first]
+                copy_from_lattice(shard.to_lattice, shard.n_vertices + 1, self.sums, sums)
+            if self.update:
+                slice_messages(shard[0], sums, self.signal[0], self.update[0])
+            else:
+                slice(shard[0], sums, self.signal[0], self.adds)
+
+
+cdef void splat_task(void* stages, size_t task, int lane) noexcept nogil:
+    (<Pass>stages).splat_part(task)
+
+
+cdef void merge_task(void* stages, size_t task, int lane) noexcept nogil:
+    (<Pass>stages).merge_piece(task)
+
+
+cdef void blur_task(void* stages, size_t task, int lane) noexcept nogil:
+    (<Pass>stages).blur_piece(task)
+
+
+cdef void join_task(void* stages, size_t task, int lane) noexcept nogil:
+    (<Pass>stages).join_piece(task)
+
+
+cdef void slice_task(void* stages, size_t task, int lane) noexcept nogil:
+    (<Pass>stages).slice_part(task)
 
 
 cdef Signal view_signal(array, size_t n_points, int flags) except *:

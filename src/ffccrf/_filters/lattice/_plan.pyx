@@ -1,10 +1,9 @@
 """A built lattice, as the native stages read it."""
 
-from cython.parallel cimport prange
 from libc.math cimport M_PI, sqrt
-from libc.stdint cimport uint32_t
 
 from ffccrf._filters.lattice._native cimport Run, Vertex, address, view_shard
+from ffccrf._support.threads cimport Team, team_of
 
 import numpy as np
 
@@ -19,7 +18,9 @@ cdef extern from "chains.hpp" namespace "ffccrf" nogil:
 
 cdef extern from "crowding.hpp" namespace "ffccrf" nogil:
     size_t max_handovers(const Shard& shard)
-    Handovers list_handovers(const Shard& shard, uint32_t* scratch, Handover* items)
+    void list_all_handovers(
+        Team, const Shard*, size_t n_shards, void** scratch, void** items, Handovers* found
+    )
 
 # Buffers lie this many cache lines apart, so that one thread's prefetches leave another's alone.
 GAP = 16
@@ -88,7 +89,7 @@ cdef class Plan:
     cdef plan_handovers(self):
         """Find when sums of floats must move to doubles, as crowding.hpp describes."""
         cdef Py_ssize_t index, n_shards = self.shards.size()
-        cdef int n_threads = self.thread_count()
+        cdef Team team = team_of(self.thread_count())
         cdef vector[Handovers] found = vector[Handovers](n_shards)
         cdef vector[void*] items, scratch
         arrays, zeros = [], []
@@ -97,9 +98,9 @@ cdef class Plan:
             zeros.append(np.zeros(2 * (self.shards[index].n_vertices + 1), np.uint32))
             items.push_back(address(arrays[index]))
             scratch.push_back(address(zeros[index]))
-        for index in prange(n_shards, nogil=True, num_threads=n_threads, schedule="static"):
-            found[index] = list_handovers(
-                self.shards[index], <uint32_t*>scratch[index], <Handover*>items[index]
+        with nogil:
+            list_all_handovers(
+                team, self.shards.data(), n_shards, scratch.data(), items.data(), found.data()
             )
         # Another Python thread may have been quicker, and be reading its lists by now.
         if self.handovers.empty():

@@ -1,6 +1,5 @@
 """Blurring onto new vertices, and slicing at new points."""
 
-from cython.parallel cimport prange
 from libc.stdint cimport uint8_t
 
 from ffccrf._filters.lattice._build cimport Columns, Vertices, view_frame
@@ -13,8 +12,8 @@ from ffccrf._filters.lattice._native cimport (
     address,
     find_all,
     insert_missing,
-    share,
 )
+from ffccrf._support.threads cimport Team, team_of
 
 import numpy as np
 
@@ -22,13 +21,12 @@ import numpy as np
 cdef extern from "queries.hpp" namespace "ffccrf" nogil:
     void prefetch(const void* address)
     void slice_queries(
+        Team team,
         const Cloud& cloud,
         const Frame& frame,
         const VertexTable& table,
         const double* values,
         size_t n_channels,
-        size_t start,
-        size_t stop,
         double* out,
     )
 
@@ -88,20 +86,12 @@ def blur_onto(sides, values, depths, size_t n_vertices):
 def slice_at(Columns points, frame, Vertices vertices, values, int n_threads):
     """Interpolate the (n_vertices + 1, c) float64 `values` at the points."""
     cdef Frame frame_view = view_frame(frame)
-    cdef size_t n_points = points.cloud.n_points, n_channels = values.shape[1]
-    cdef int piece
-    result = np.zeros((n_points, n_channels))
+    cdef size_t n_channels = values.shape[1]
+    result = np.zeros((points.cloud.n_points, n_channels))
     cdef const double* source = <double*>address(values)
     cdef double* out = <double*>address(result)
-    for piece in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
+    with nogil:
         slice_queries(
-            points.cloud,
-            frame_view,
-            vertices.table,
-            source,
-            n_channels,
-            share(n_points, piece, n_threads),
-            share(n_points, piece + 1, n_threads),
-            out,
+            team_of(n_threads), points.cloud, frame_view, vertices.table, source, n_channels, out
         )
     return result

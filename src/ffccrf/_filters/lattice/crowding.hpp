@@ -5,6 +5,7 @@
 // stays under 8e-6 at the very worst. When that happens depends only on the points.
 #pragma once
 
+#include "ffccrf/_support/team.hpp"
 #include "layout.hpp"
 #include "shard.hpp"
 
@@ -93,5 +94,13 @@ class Totals {
     double* totals_;
     size_t width_;
 };
+
+inline void list_all_handovers(Team team, const Shard* shards, size_t n_shards,
+                               void* const* scratch, void* const* items, Handovers* found) {
+    team.for_each(n_shards, [&](size_t index, int) {
+        found[index] = list_handovers(shards[index], static_cast<std::uint32_t*>(scratch[index]),
+                                      static_cast<Handover*>(items[index]));
+    });
+}
 
 }  // namespace ffccrf

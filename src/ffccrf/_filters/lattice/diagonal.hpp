@@ -9,6 +9,7 @@
 
 #include <cmath>
 
+#include "ffccrf/_support/team.hpp"
 #include "shard.hpp"
 
 namespace ffccrf {
@@ -162,6 +163,22 @@ inline void fill_diagonal(const Shard& shard, const Vertex* next, const Word* co
             const TabulatedPaths<decltype(d)::value> paths{counts};
             fill_diagonal_by(shard, d, next, paths, gain, diagonal);
         }
+    });
+}
+
+// Write the table for the rising order, and after it the one for the falling order.
+inline void tabulate_both_orders(Team team, const Vertex* next, size_t n_vertices, int d,
+                                 Word* paths) {
+    const size_t size = (n_vertices + 1) * path_words(d);
+    team.for_each(2, [&](size_t order, int) {
+        tabulate_paths(next, n_vertices, d, order == 0, paths + order * size);
+    });
+}
+
+inline void fill_diagonals(Team team, const Shard* shards, size_t n_shards, const Vertex* next,
+                           const Word* counts, double gain, double* diagonal) {
+    team.for_each(n_shards, [&](size_t index, int) {
+        fill_diagonal(shards[index], next, counts, gain, diagonal);
     });
 }
 

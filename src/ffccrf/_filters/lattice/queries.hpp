@@ -2,6 +2,7 @@
 #pragma once
 
 #include "embedding.hpp"
+#include "ffccrf/_support/team.hpp"
 #include "vertex_table.hpp"
 
 namespace ffccrf {
@@ -40,6 +41,14 @@ inline void slice_queries(const Cloud& cloud, const Frame& frame, const VertexTa
             }
         });
     }
+}
+
+inline void slice_queries(Team team, const Cloud& cloud, const Frame& frame,
+                          const VertexTable& table, const double* values, size_t n_channels,
+                          double* out) {
+    team.for_each_range(cloud.n_points, [&](size_t start, size_t stop, int) {
+        slice_queries(cloud, frame, table, values, n_channels, start, stop, out);
+    });
 }
 
 }  // namespace ffccrf
