@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, zoom
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from ffccrf.image import dense_crf
+from ffccrf.image._logits import covers
 
 
 def scene(shape=(12, 15), n_classes=3):
@@ -120,6 +123,9 @@ def test_without_kernels_the_probabilities_are_only_normalised(given, returned):
         ("probabilities", lambda p: np.ma.masked_greater(p, 0.9), "probabilities has masked"),
         ("probabilities", lambda p: np.moveaxis(p, -1, 0), "moveaxis"),
         ("probabilities", lambda p: p[..., :0], "non-empty"),
+        ("probabilities", lambda p: 255 * p[..., 0], "single channel .* must lie in 0–1"),
+        ("probabilities", lambda p: p[1:], "shape"),
+        ("probabilities", lambda p: p[::4, ::2], "one stride"),
         ("image", lambda image: image[1:], "shape"),
         ("image", lambda image: np.where(image > 130, np.inf, image), "infinity"),
         ("image", lambda image: np.ma.masked_greater(image, 130), "image has masked"),
@@ -136,3 +142,109 @@ def test_bad_input(name, spoil, message):
     arguments = dict(zip(("probabilities", "image"), scene(), strict=True))
     with pytest.raises(ValueError, match=message):
         dense_crf(**arguments | {name: spoil(arguments.get(name))})
+
+
+@pytest.mark.parametrize("channel", [np.s_[1], np.s_[1:]], ids=["no axis", "an axis"])
+def test_one_channel_is_the_foreground_of_two_classes(channel):
+    probabilities, image = scene(n_classes=2)
+    expected = dense_crf(probabilities, image, n_steps=1)[..., channel]
+    found = dense_crf(probabilities[..., channel], image, n_steps=1)
+    assert found.shape == expected.shape
+    assert_allclose(found, expected)
+
+
+def test_coarse_probabilities_have_their_logarithms_interpolated():
+    (coarse, _), (_, image) = scene((4, 5)), scene((15, 18))
+    logits = zoom(np.log(coarse), (15 / 4, 18 / 5, 1), order=1, mode="nearest", grid_mode=True)
+    assert_allclose(dense_crf(coarse, image), dense_crf(softmax(logits, axis=-1), image))
+
+
+def test_a_class_stays_impossible_only_where_every_near_cell_rules_it_out():
+    coarse = np.array([[[1, 0, 0], [0, 0.5, 0.5]]])
+    fine = dense_crf(coarse, np.zeros((2, 4)), n_steps=0)
+    assert_allclose(fine[0], [[1, 0, 0], [0.6, 0.2, 0.2], [1 / 7, 3 / 7, 3 / 7], [0, 0.5, 0.5]])
+
+
+@given(st.tuples(st.integers(2, 600), st.integers(2, 600)), st.integers(2, 32), st.booleans())
+@settings(derandomize=True, max_examples=50)
+def test_the_output_of_any_stride_covers_its_picture(fine, stride, rounds_up):
+    coarse = [-(-side // stride) if rounds_up else max(1, side // stride) for side in fine]
+    assert covers(coarse, fine)
+    assert not covers(fine, coarse)
+
+
+def test_a_point_cloud_matches_dense_steps():
+    probabilities, colors = scene((60,))
+    places = np.random.default_rng(1).uniform(0, 1, (60, 3))
+    features = places / 0.1, np.c_[places / [1, 2, 3], colors / 13]
+    refined = dense_crf(
+        probabilities,
+        colors,
+        positions=places,
+        smoothness_bandwidth=0.1,
+        appearance_bandwidth=[1, 2, 3],
+        backend="exact",
+    )
+    assert_allclose(refined, dense_steps(probabilities, features, (3, 10), [np.eye(3)] * 2, 5))
+
+
+@pytest.mark.filterwarnings("error")
+def test_shuffled_pixels_far_from_the_origin_give_the_pictures_result():
+    probabilities, image = scene(n_classes=2)
+    mask, grey = probabilities[..., 1], image[..., 0]
+    order = np.random.default_rng(0).permutation(mask.size)
+    places = 5e9 + np.indices(mask.shape).reshape(2, -1).T[order]
+    found = dense_crf(mask.ravel()[order], grey.ravel()[order], positions=places)
+    assert_allclose(found, dense_crf(mask, grey).ravel()[order], rtol=1e-6)
+
+
+@pytest.mark.parametrize("width", [0.5, 5000])
+def test_default_bandwidths_warn_on_a_cloud_in_other_units(width):
+    places = np.random.default_rng(1).uniform(0, width, (200, 3))
+    with pytest.warns(UserWarning, match="in the units of positions"):
+        dense_crf(*scene((200,)), positions=places)
+
+
+@pytest.mark.parametrize("places", [np.zeros((5, 2)), np.zeros(6), np.full((6, 2), np.nan)])
+def test_bad_positions(places):
+    with pytest.raises(ValueError, match="positions"):
+        dense_crf(*scene((6,)), positions=places)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("glint", [2, 200, -1])
+def test_a_glint_does_not_change_the_scale(glint):
+    probabilities, image = scene()
+    image = image / 255
+    image[0, 0] = glint
+    expected = dense_crf(probabilities, image, color_bandwidth=13 / 255)
+    assert_allclose(dense_crf(probabilities, image), expected, rtol=1e-6)
+
+
+def test_a_scale_in_doubt_warns_and_a_mostly_black_picture_does_not(recwarn):
+    probabilities, image = scene((30, 30))
+    stars = np.zeros((30, 30))
+    stars[4, 5] = 200
+    dense_crf(probabilities, stars)
+    assert not recwarn
+    highlights = np.where(image > 137, 50, image / 255)
+    for doubtful in (highlights, np.maximum(stars, 1)):
+        with pytest.warns(UserWarning, match="color_bandwidth of 13 is probably too wide"):
+            dense_crf(probabilities, doubtful)
+
+
+def test_three_classes_and_three_channels_that_come_first():
+    first = [np.moveaxis(array, -1, 0) for array in scene((20, 20))]
+    with pytest.raises(ValueError, match="takes them last"):
+        dense_crf(*first)
+    with pytest.warns(UserWarning, match="moveaxis"):
+        dense_crf(*first, appearance_weight=0)
+
+
+def test_weights_that_would_overflow_are_refused_and_the_rest_are_finite():
+    probabilities, image = scene()
+    single = probabilities.astype(np.float32)
+    assert np.isfinite(dense_crf(single, image, appearance_weight=3e30)).all()
+    for huge in ({"smoothness_weight": 1e39}, {"compatibility": 1e39 * np.eye(3)}):
+        with pytest.raises(ValueError, match=r"smoothness_weight.* would overflow float32"):
+            dense_crf(single, image, **huge)

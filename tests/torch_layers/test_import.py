@@ -12,4 +12,4 @@ import ffccrf.torch
 
 def test_only_ffccrf_torch_needs_pytorch_and_it_says_what_to_install():
     run = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
-    assert run.stderr.strip().endswith("Install it with: pip install 'ffccrf[torch]'")
+    assert run.stderr.strip().endswith("Install it with: pip install torch")

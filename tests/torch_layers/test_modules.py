@@ -176,7 +176,7 @@ def with_first(tensor, value):
         (0, lambda t: t[:, :2], r"(logits|predictions) must have the shape \(batch, 3, "),
         (0, lambda t: t[0], "(logits|predictions) must have the shape"),
         (0, lambda t: t[:0], "(logits|predictions) must have the shape"),
-        (0, lambda t: with_first(t, torch.nan), "(logits|predictions) contains? NaN"),
+        (0, lambda t: t * torch.nan, "(logits|predictions) contains? NaN"),
         (0, lambda t: with_first(t, torch.inf), "(logits|predictions) contains? NaN"),
         (0, lambda t: t - torch.inf, "(logits|predictions) contains? NaN"),
         (1, lambda t: t.movedim(1, -1), r"image must have the shape \(2, channels, 10, 10\)"),
@@ -186,7 +186,7 @@ def with_first(tensor, value):
         (1, lambda t: with_first(t, torch.nan), "image contains NaN"),
         (1, lambda t: t.repeat(1, 7, 1, 1), "image's axes and channels make 23 dimensions"),
         (2, lambda t: t[..., 1:], "(labels|y) must have the shape"),
-        (2, lambda t: with_first(t.float(), torch.nan), "labels must be integers|y contains NaN"),
+        (2, lambda t: with_first(t.float(), torch.inf), "labels must be integers|y contains inf"),
     ],
 )
 def test_bad_tensors(make, place, spoil, message):

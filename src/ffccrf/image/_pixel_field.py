@@ -24,9 +24,20 @@ def pixel_cloud(
 
     Each bandwidth is one number, or one for each axis or feature. Positions are in pixels.
     """
+    places = np.indices(shape, np.float32).reshape(len(shape), -1).T
+    return point_cloud(places, position_bandwidth, features, feature_bandwidth)
+
+
+def point_cloud(
+    positions: NDArray[Any],
+    position_bandwidth: ArrayLike,
+    features: NDArray[Any] | None = None,
+    feature_bandwidth: ArrayLike = 1.0,
+) -> PointCloud:
+    """Do the same for points at any (n, d) positions."""
     # The lattice's error depends on the order of the axes. x before y is pydensecrf's.
-    columns = [*np.indices(shape, np.float32).reshape(len(shape), -1)[::-1]]
-    bandwidths = [*np.broadcast_to(position_bandwidth, len(shape))[::-1]]
+    columns = [*positions.T[::-1]]
+    bandwidths = [*np.broadcast_to(position_bandwidth, len(columns))[::-1]]
     if features is not None:
         table = features.reshape(len(columns[0]), -1)
         columns += [*table.T.astype(np.result_type(table, np.float32), order="C")]

@@ -4,7 +4,7 @@ try:
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "ffccrf.torch needs PyTorch. Install it with: pip install 'ffccrf[torch]'", name=error.name
+        "ffccrf.torch needs PyTorch. Install it with: pip install torch", name=error.name
     ) from error
 
 from ffccrf.torch._continuous import ContinuousCRF

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from ffccrf._filters import Filter
 from ffccrf._filters.operator import as_cloud
+from ffccrf.torch._autograd import eager, first_order
 from ffccrf.torch._inputs import backend_named, on_cpu, result_like
 
 # The points' gradient is a difference of sums that grow with the coordinates. Up to this many
@@ -46,7 +46,7 @@ class _GaussianSums(torch.autograd.Function):
         return filtered(matrix, values)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         values, points = ctx.saved_tensors
         of_values, of_points, _ = ctx.needs_input_grad
@@ -57,6 +57,7 @@ class _GaussianSums(torch.autograd.Function):
         )
 
 
+@eager
 def gaussian_filter(values: Tensor, points: Tensor, *, backend: str = "lattice") -> Tensor:
     """Sum the values of all points at each point, weighted by a Gaussian of their distance.
 

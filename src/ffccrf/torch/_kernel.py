@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from ffccrf._discrete.mean_field import PairwiseTerm, add_messages
-from ffccrf._graph.edges import edges_among
-from ffccrf._graph.rows import Geometry
+from ffccrf._graph.edges import Edges
+from ffccrf.torch._autograd import first_order
 from ffccrf.torch._filter import points_gradient
 
 
@@ -17,12 +16,10 @@ class Kernel:
     """The matrix M of the edges ``k_ij / √(s_i s_j)``, with ``s = K 1``.
 
     It is built once, and serves every step of a forward and a backward pass. `points` are those
-    of `geometry`, as a tensor, if a gradient is to reach them. Only ``@`` is seen by autograd.
+    of the `edges`, as a tensor, if a gradient is to reach them. Only ``@`` is seen by autograd.
     """
 
-    def __init__(self, geometry: Geometry, points: Tensor | None, keep_self: bool) -> None:
-        edges = edges_among(geometry)
-        assert edges is not None
+    def __init__(self, edges: Edges, points: Tensor | None, keep_self: bool) -> None:
         self.edges, self.points, self.keep_self = edges, points, keep_self
 
     def product(self, values: Tensor) -> Tensor:
@@ -56,7 +53,7 @@ class _Product(torch.autograd.Function):
         return sums
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
         grad_sums = ctx.kernel.product(grad)  # M is symmetric
         if not ctx.needs_input_grad[1]:

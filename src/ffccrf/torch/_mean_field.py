@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from ffccrf._discrete.mean_field import PairwiseTerm, mean_field
+from ffccrf.torch._autograd import first_order
 from ffccrf.torch._kernel import Kernel
 
 
@@ -69,7 +69,7 @@ class _Step(torch.autograd.Function):
         return updated
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         beliefs, couplings, updated = ctx.saved_tensors
         of_logits = grad * updated

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from ffccrf._support.softmax import softmax_into
+from ffccrf.torch._autograd import first_order
 from ffccrf.torch._kernel import Kernel
 from ffccrf.torch._mean_field import weighted
 
@@ -30,7 +30,7 @@ def summed_loss(
     """
     # A picture holds few of the classes, and only those go through the filters.
     present = classes.bincount().nonzero()[:, 0]
-    one_hot = torch.eye(unary.shape[1]).to(unary)[:, present].index_select(0, classes)
+    one_hot = (classes[:, None] == present).to(unary.dtype)
     sums = torch.cat([kernel @ one_hot for kernel in kernels], dim=1)
     votes = weighted(sums, tables[:, present].flatten(0, 1))
     return _CrossEntropies.apply(unary, votes, known, classes, own_weight)
@@ -63,12 +63,12 @@ class _CrossEntropies(torch.autograd.Function):
             total += own_weight * own_total
             torch.add(of_votes, of_own, alpha=own_weight, out=of_own)
         ctx.shape = unary.shape
-        ctx.save_for_backward(known, of_own, of_votes)
+        ctx.save_for_backward(known, of_own, of_votes, total)
         return total
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        known, of_own, of_votes = ctx.saved_tensors
+        known, of_own, of_votes, _ = ctx.saved_tensors
         of_unary = of_own.new_zeros(ctx.shape).index_copy_(0, known, of_own).mul_(grad)
         return of_unary, grad * of_votes, None, None, None

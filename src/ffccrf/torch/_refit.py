@@ -55,18 +55,17 @@ def raise_expected_accuracy(
     n_epochs: int,
 ) -> None:
     """Raise the sum of the beliefs in the true classes, by a run of Adam that slows to a halt."""
-    log_temperature = torch.tensor(_FIRST_TEMPERATURE).log().requires_grad_()
+    log_temperature = torch.tensor(_FIRST_TEMPERATURE, device="cpu").log().requires_grad_()
     groups = [
         {"params": [*logarithms, log_temperature], "lr": _LOG_RATE},
         {"params": [tables], "lr": _TABLE_RATE},
     ]
     optimizer = torch.optim.Adam(groups, betas=_MOMENTA)
     generator = torch.Generator().manual_seed(0)  # the caller's random state is left alone
-    steps = [
-        batch.tolist()
-        for _ in range(n_epochs)
-        for batch in torch.randperm(len(examples), generator=generator).split(_PICTURES_PER_STEP)
+    orders = [
+        torch.randperm(len(examples), generator=generator, device="cpu") for _ in range(n_epochs)
     ]
+    steps = [batch.tolist() for order in orders for batch in order.split(_PICTURES_PER_STEP)]
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, len(steps))
     mean_size = sum(len(example.known) for example in examples) / len(examples)
     optimizer.zero_grad()
