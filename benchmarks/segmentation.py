@@ -1,7 +1,8 @@
 """Segment MSRC-21 with a small U-net: alone, under a field, and trained together with one.
 
 Every setting comes from the training and validation images. --quick takes three of the methods,
-one seed, eight images of each kind and a hundredth of the steps.
+one seed, eight images of each kind and a hundredth of the steps. --plain takes only the five
+methods that share the first network.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,9 @@ from _segmentation_networks import Split, Trained, Trainer, cached, new_field, r
 from _unet import BATCH, N_CLASSES, VOID
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 # Maps logits and pictures to log-probabilities.
 Refiner = Callable[[Tensor, Tensor], Tensor]
@@ -29,6 +32,8 @@ USUAL = (3, 3, 80, 13, 10)
 GRID = list(product((1.5,), (3,), (25, 50), (4, 7, 13), (5, 10)))
 DRAWN = ("Network", "Network, DenseCRF refitted", "End to end, field refitted")
 N_DRAWN = 8
+# A temperature is fitted to about as many pixels as in DenseCRF.refit.
+TEMPERATURE_STRIDE = 5
 SCORES = ["Accuracy", "Mean IoU", "Log-loss"]
 
 
@@ -75,8 +80,24 @@ def score(refine: Refiner, batches: list[tuple[Tensor, Tensor, Tensor]]) -> dict
     }
 
 
+def tempered(refine: Refiner, batches: list[tuple[Tensor, Tensor, Tensor]]) -> Refiner:
+    """Divide the log-probabilities by the temperature of least log-loss on these batches."""
+    rows, classes = [], []
+    for logits, pictures, labels in batches:
+        rows.append(refine(logits, pictures).movedim(1, -1)[labels != VOID][::TEMPERATURE_STRIDE])
+        classes.append(labels[labels != VOID][::TEMPERATURE_STRIDE])
+    scores, truth = torch.cat(rows).double(), torch.cat(classes)
+    best = minimize_scalar(lambda t: cross_entropy(scores / t, truth).item(), bounds=(0.1, 100))
+    print(f"Temperature: {best.x:.2f}", flush=True)
+    return lambda logits, pictures: (refine(logits, pictures) / best.x).log_softmax(dim=1)
+
+
 def alone(trained: Trained, validation: Split) -> Refiner:
     return lambda logits, pictures: logits.log_softmax(dim=1)
+
+
+def alone_tempered(trained: Trained, validation: Split) -> Refiner:
+    return tempered(alone(trained, validation), outputs(trained.network, validation))
 
 
 def as_trained(trained: Trained, validation: Split) -> Refiner:
@@ -90,7 +111,7 @@ def refitted(trained: Trained, validation: Split) -> Refiner:
 
 
 def usual_peer(trained: Trained, validation: Split) -> Refiner:
-    return partial(pydensecrf, USUAL)
+    return tempered(partial(pydensecrf, USUAL), outputs(trained.network, validation))
 
 
 def searched_peer(trained: Trained, validation: Split) -> Refiner:
@@ -100,12 +121,13 @@ def searched_peer(trained: Trained, validation: Split) -> Refiner:
         [USUAL, *GRID], key=lambda each: score(partial(pydensecrf, each), batches)["Accuracy"]
     )
     print(f"pydensecrf's best settings: {best}", flush=True)
-    return partial(pydensecrf, best)
+    return tempered(partial(pydensecrf, best), batches)
 
 
 # How each method's network is trained, and what then refines its logits.
 METHODS = {
     "Network": ("plain", alone),
+    "Network, tempered": ("plain", alone_tempered),
     "Network, pydensecrf as usual": ("plain", usual_peer),
     "Network, pydensecrf searched": ("plain", searched_peer),
     "Network, DenseCRF refitted": ("plain", refitted),
@@ -161,19 +183,28 @@ def draw(results: list[dict[str, Any]], test: Split, path: Path, photographs: bo
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--cache", type=Path, help="a folder that keeps each finished stage")
+    parser.add_argument("--plain", action="store_true", help="train no network a second time")
     args = parser.parse_args()
     cache = None if args.quick else args.cache
     training, validation, test = read_msrc21(args.data, args.quick)
     methods = DRAWN if args.quick else METHODS
+    if args.plain:
+        methods = [method for method in methods if METHODS[method][0] == "plain"]
     results = []
     for seed, method in product(range(1 if args.quick else 3), methods):
         trainer = Trainer(training, seed, cache, args.quick)
         compute = partial(result, method, trainer, validation, test)
         results.append(cached(cache, f"scores of {method} {seed}", compute))
     print_results(results)
-    # The photographs are for research only, so the manual shows the first of these.
-    draw(results, test, picture_path(args.output, "segmentation.png"), photographs=False)
-    draw(results, test, picture_path(args.output, "segmentation_photographs.png"), photographs=True)
+    if not args.plain:
+        # The photographs are for research only, so the manual shows the first of these.
+        draw(results, test, picture_path(args.output, "segmentation.png"), photographs=False)
+        draw(
+            results,
+            test,
+            picture_path(args.output, "segmentation_photographs.png"),
+            photographs=True,
+        )
     print(hardware())
 
 
