@@ -141,6 +141,21 @@ DATASETS = {
         "Save the table as a CSV file and compress it with gzip.",
         "Hengl and others, 2012",
     ),
+    "colorado": Dataset(
+        "colorado_spring.csv.gz",
+        "cran/fields",
+        "data/COmonthlyMet.rda",
+        "Export each station's position, elevation and mean spring temperatures as CSV, with the "
+        "columns lon, lat, elev, tmax and tmin.",
+        "Nychka and others, the R package fields",
+    ),
+    "ozone_midwest_1987": Dataset(
+        "ozone_midwest_1987.csv.gz",
+        "cran/fields",
+        "data/ozone2.rda",
+        "Export a row for each reading as CSV, with the columns station, lon, lat, date and ozone.",
+        "Nychka and others, the R package fields",
+    ),
     "landsat7_olinda": Dataset(
         "landsat7_olinda.csv.gz",
         "cran/stars",

@@ -10,10 +10,13 @@ from _common import dataset_path
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
+from sklearn.model_selection import GroupKFold, KFold
 
 SEEDS = range(3)
 HELD_OUT_STATIONS = 35
 CROP_PIXELS = 160
+HIGHEST_STATION_M = 2500
+KM_PER_DEGREE = 111.2
 EBERG_COVARIATES = ["DEMTOPx", "HBTSOLx", "TWITOPx", "NVILANx"]
 
 
@@ -75,6 +78,41 @@ def landsat(data: Path, band: str = "b4") -> list[Split]:
     return [_split(frame, ["row", "col"], band, is_test, ["col", "row"])]
 
 
+def colorado(data: Path) -> list[Split]:
+    """Spring's daily maximum temperature, which falls with elevation."""
+    frame = _read(data, "colorado").dropna(subset="tmax").reset_index(drop=True)
+    folds = KFold(5, shuffle=True, random_state=0).split(frame)
+    return [_stations(frame, frame.index.isin(test)) for _, test in folds]
+
+
+def colorado_peaks(data: Path) -> list[Split]:
+    """The same, with no training station as high as any test station."""
+    frame = _read(data, "colorado").dropna(subset="tmax")
+    return [_stations(frame, frame["elev"] > HIGHEST_STATION_M)]
+
+
+def _stations(frame: pd.DataFrame, is_test: Any) -> Split:
+    return _split(frame, ["lon", "lat", "elev"], "tmax", is_test, ["lon", "lat"])
+
+
+def ozone(data: Path) -> list[Split]:
+    """Daily ozone at stations that training never sees, from kilometres and the date."""
+    frame = _read(data, "ozone_midwest_1987", parse_dates=["date"]).dropna()
+    frame["x"], frame["y"] = in_kilometres(frame[["lon", "lat"]].to_numpy()).T
+    frame["DATE"], stations, splits = frame["date"], frame["station"].to_numpy(), []
+    for train, _ in GroupKFold(4, shuffle=True, random_state=0).split(frame, groups=stations):
+        is_test = ~np.isin(stations, stations[train])
+        split = _split(frame, ["x", "y", "DATE"], "ozone", is_test, ["x", "y"])
+        splits.append(split._replace(groups=stations[train]))
+    return splits
+
+
+def in_kilometres(lon_lat: NDArray[np.float64], latitude: float | None = None) -> Any:
+    """Project degrees onto a plane that is true at this latitude, by default the mean one."""
+    latitude = lon_lat[:, 1].mean() if latitude is None else latitude
+    return lon_lat * KM_PER_DEGREE * [np.cos(np.radians(latitude)), 1]
+
+
 def waves(data: Path | None = None, seed: int = 0) -> list[Split]:
     """sin x · cos y over [0, 20]², with noise of 0.05 on the 1,500 labels and the test rows."""
     rng = np.random.default_rng(seed)
@@ -89,6 +127,9 @@ LOADERS: dict[str, Callable[[Path], list[Split]]] = {
     "eberg": eberg,
     "croatia_temp_2008": croatia,
     "landsat7_olinda": landsat,
+    "colorado": colorado,
+    "colorado_peaks": colorado_peaks,
+    "ozone_midwest_1987": ozone,
     "waves": waves,
 }
 

@@ -2,21 +2,20 @@
 
 import numpy as np
 import pandas as pd
-from _maps_data import Split
+from _maps_data import Split, in_kilometres
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.float64]
 
 MOST_EXACT_ROWS = 1000
-KM_PER_DEGREE = 111.2
 
 
 def gpboost_kriging(split: Split, X_new: pd.DataFrame) -> tuple[Matrix, Matrix]:
     """Fit, and return the mean and deviation of new labels. Days are kriged one at a time."""
     both, n_train = pd.concat([split.X, X_new], ignore_index=True), len(split.X)
     places = both[split.plane].to_numpy(float)
-    if split.plane == ["Lon", "Lat"]:
-        places = places * KM_PER_DEGREE * [np.cos(np.radians(split.X["Lat"].mean())), 1]
+    if split.plane[0].lower() == "lon":
+        places = in_kilometres(places, split.X[split.plane[1]].mean())
     days = both.pop("DATE").to_numpy() if "DATE" in both else np.zeros(len(both))
     design = _design(both.drop(columns=split.plane), n_train)
     mean, std = np.empty((2, len(X_new)))
