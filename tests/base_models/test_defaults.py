@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 from ffccrf import FFCCRFRegressor, LocalKriging
 from ffccrf._base_models.adapters import adapters_of
 from ffccrf._base_models.fold_plans import few_folds
-from ffccrf._base_models.neighbours import Places
+from ffccrf._position.neighbours import Places
 
 NAMES = ["trees", "linear", "boosted_linear", "kriging"]
 

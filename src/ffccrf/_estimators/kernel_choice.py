@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from ffccrf._base_models.fold_plans import few_folds
+from ffccrf._base_models.fold_plans import few_folds, folds_within
 from ffccrf._estimators.inputs import Splits, TrainingTable
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import Options, runner_of, searches
@@ -22,16 +22,44 @@ from ffccrf._kernels.gaussian_kernel import (
     numeric_bandwidths,
 )
 from ffccrf._learning.trials import shares_groups
+from ffccrf._position.choice import find_position
+from ffccrf._position.nearby_gain import Labels
 from ffccrf._search.scorer import Candidate, HeldOut, MakeScorer, Space
 from ffccrf._search.search import find_kernels, learn_bandwidths
 from ffccrf._support.parallel import Runner
-from ffccrf._support.types import Axis, Indices
+from ffccrf._support.sampling import sample_rows
+from ffccrf._support.types import Axis, Floats, Indices
 from ffccrf._table.positions import Positions
 
 Named = list[tuple[str, GaussianKernel]]
 
 # Place, height and time. A kernel on more axes finds next to no neighbours.
 _MAX_KNOWN_AXES = 4
+# The position is sought on this many rows. On more, the search's own screen finds it unaided.
+_POSITION_ROWS = 5_000
+
+
+def position_for_kernels(
+    data: TrainingTable, splits: Splits, rows: Indices, targets: Floats, blend: Floats
+) -> Positions:
+    """Return the given position, or else one along which the labels improve on the `blend`.
+
+    `targets` and `blend` belong to the labelled `rows`. The result may have no columns.
+    """
+    if data.schema.positions is not None:
+        return data.schema.positions
+    graph = Rows(data.table.n_rows, data.groups)
+    some = sample_rows(len(rows), _POSITION_ROWS, data.seed, graph.take(rows).groups)
+    rows = rows[some]
+    if any(shares_groups(graph, fold) for fold in splits.folds):
+        folds = folds_within(few_folds(splits.folds, len(graph)), rows, len(graph))
+    else:
+        # A new graph has no labels, but the labels within a graph still show what its position is.
+        order = np.random.default_rng(data.seed).permutation(len(rows))
+        folds = [(np.delete(order, np.s_[k::5]), order[k::5]) for k in range(5)]
+    labels = Labels(rows, targets[some], [blend[some]], graph.take(rows).groups, folds)
+    found = find_position(data.table, data.schema, labels, data.seed)
+    return (found and found.axes.positions) or Positions()
 
 
 def choose_kernels(
@@ -41,15 +69,16 @@ def choose_kernels(
     coordinates: Coordinates,
     splits: Splits,
     make_scorer: MakeScorer,
+    of_bases: Positions | None = None,
     positions: Positions | None = None,
 ) -> KernelSet:
     """Search for kernels, or fill in the given ones' bandwidths, on the distinct rows.
 
-    The search tries the `positions` that the base models found, or else those of the schema.
+    The search tries a position in any case: the one along which base models use the labels nearby
+    (`of_bases`), or the given `positions`. With neither, it looks for one.
     """
     graph = Rows(data.table.n_rows, data.groups)
-    bases_see_labels = searches(options) and positions is not None
-    held_out = _held_out(options, data, graph, splits, bases_see_labels)
+    held_out = _held_out(options, data, graph, splits, searches(options) and of_bases is not None)
     chooser = _Chooser(
         coordinates,
         graph,
@@ -61,9 +90,11 @@ def choose_kernels(
         runner_of(options),
     )
     if searches(options):
-        return KernelSet(
-            chooser.search(positions or data.schema.positions or Positions()), given.backend
-        )
+        positions = of_bases or positions or data.schema.positions
+        # The default models have looked already.
+        if positions is None and options.estimators is not None:
+            positions = position_for_kernels(data, splits, *chooser.base_fit())
+        return KernelSet(chooser.search(positions or Positions()), given.backend)
     gaussian = [pair for pair in given.named if isinstance(pair[1], GaussianKernel)]
     filled = dict(chooser.with_bandwidths(gaussian))
     return KernelSet(
@@ -97,6 +128,13 @@ class _Chooser(NamedTuple):
     backend: str
     seed: int
     runner: Runner
+
+    def base_fit(self) -> tuple[Indices, Floats, Floats]:
+        """Return some rows, their targets, and what the base models alone predict for them."""
+        space, rows = self._space([]), np.arange(len(self.graph))[self.rows]
+        some = sample_rows(len(rows), _POSITION_ROWS, self.seed, space.rows.groups)
+        scorer = self.make_scorer(space.take(some), some)
+        return rows[some], scorer.targets, scorer.targets - scorer.errors(scorer.base)
 
     def search(self, positions: Positions) -> Named:
         coordinates, bases = self.coordinates, self.coordinates.predictions

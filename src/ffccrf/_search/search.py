@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from ffccrf._position.screening import Columns, Screen
 from ffccrf._search.scorer import SCORED_ROWS, Candidate, MakeScorer, Model, Scorer, Space
-from ffccrf._search.screening import Columns, Screen
 from ffccrf._support.parallel import Runner
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.significance import is_significant
@@ -28,7 +28,7 @@ _JOINED_SPREADS = 0.5
 # Gains in pseudo-likelihood, in nats: for a kernel to stay, or a column to get its own bandwidth.
 _LEAST_GAIN = 4.0
 # A round must also cut the squared error by this many standard errors, and by this share. Its first
-# kernel must show half of each, or the round is not worth its time.
+# kernel must show half as many standard errors, or the round is not worth its time.
 _LEAST_T, _LEAST_SHARE = 2.5, 0.005
 # The best of many sets looks good by chance, so they share this risk of a false find (Bonferroni).
 _FALSE_FIND_RISK = 0.05
@@ -90,7 +90,6 @@ class _Search:
         apart = None if held_out is None else held_out.fold_of
         self._screen = Screen(columns, scorer.targets, scorer.space.rows.groups, apart)
         n_bases = len(scorer.plain_weights)
-        self._n_columns = np.searchsorted(self._axes, len(scorer.space.axes) - n_bases)
         best_bases = len(scorer.space.axes) - n_bases + np.argsort(-scorer.base.weights)[:3]
         self._predictions = [self._axes.index(axis) for axis in best_bases if axis in self._axes]
 
@@ -99,11 +98,9 @@ class _Search:
         model = scorer.base
         errors = scorer.errors(model)
         sets = screen.ranked(screen.singles_and_pairs(errors), errors)
-        # The screen is noisy, so what is known or looks to be a position is tried in any case.
+        # The screen is noisy, so a known position is tried in any case.
         favoured = [tuple(self._axes.index(a) for a in axes if a in self._axes) for axes in known]
-        favoured = [columns for columns in favoured if columns] or screen.maps(
-            [s for s in sets if max(s) < self._n_columns]
-        )
+        favoured = [columns for columns in favoured if columns]
         screened_t = max(-ndtri(_FALSE_FIND_RISK / max(len(sets), 1)), _LEAST_T)
         sets = sets[:_SETS_REMEMBERED]
         for _ in runner.progress(range(_ROUNDS), "kernel search", None):
@@ -133,7 +130,7 @@ class _Search:
 
         The score would not do: it also rewards a kernel that only tells which rows are noisy.
         """
-        scorer, best, most = self._scorer, None, _LEAST_SHARE / 2
+        scorer, best, most = self._scorer, None, 0.0
         score = _score_beside(scorer, model, both_ways=True)
         for columns in sets:
             typical = scorer.space.typical(tuple(self._axes[j] for j in columns), _NEIGHBOURS)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ffccrf._base_models.neighbours import Places
+from ffccrf._position.neighbours import Places
 from ffccrf._support.types import Floats, Indices, Mask
 
 

@@ -17,7 +17,7 @@ from ffccrf._base_models.defaults.parts import (
     TrendKriging,
 )
 from ffccrf._base_models.defaults.reader import TableReader
-from ffccrf._base_models.neighbours import PositionAxes
+from ffccrf._position.neighbours import PositionAxes
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats, Mask
 from ffccrf._table.table import Table

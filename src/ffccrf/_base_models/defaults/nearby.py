@@ -7,7 +7,7 @@ import numpy as np
 
 from ffccrf._base_models.defaults.examples import Examples
 from ffccrf._base_models.defaults.linear import LinearTrend
-from ffccrf._base_models.neighbours import Neighbours, Places
+from ffccrf._position.neighbours import Neighbours, Places
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats, Fold, Mask
 

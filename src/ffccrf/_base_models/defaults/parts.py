@@ -10,8 +10,8 @@ from ffccrf._base_models.defaults.linear import LinearTrend
 from ffccrf._base_models.defaults.nearby import NearbyLabels
 from ffccrf._base_models.defaults.trees import Effort, Trees
 from ffccrf._base_models.kriged import KrigedRows
-from ffccrf._base_models.neighbours import PositionAxes
 from ffccrf._kriging import Kriging, KrigingCovariance, KrigingLabels, learn_covariance
+from ffccrf._position.neighbours import PositionAxes
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from ffccrf._base_models.defaults.examples import Examples
 from ffccrf._base_models.defaults.linear import LinearFeatures
-from ffccrf._base_models.neighbours import Places, PositionAxes
+from ffccrf._position.neighbours import Places, PositionAxes
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Indices, Mask
 

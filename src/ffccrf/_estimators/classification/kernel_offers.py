@@ -10,14 +10,12 @@ from ffccrf._discrete.scorer import class_scorers_of
 from ffccrf._estimators.classification.bases import ClassBases
 from ffccrf._estimators.classification.position_kernels import position_kernels
 from ffccrf._estimators.classification.settings import ClassificationOptions
-from ffccrf._estimators.kernel_choice import choose_kernels
+from ffccrf._estimators.kernel_choice import choose_kernels, position_for_kernels
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import Options, searches
 from ffccrf._graph.rows import Rows
 from ffccrf._kernels.coordinates import Coordinates
-from ffccrf._kernels.gaussian_kernel import GaussianKernel, used_columns
 from ffccrf._learning.trials import shares_groups
-from ffccrf._table.positions import Positions, read_positions
 
 
 def sees_labels(options: Options, bases: ClassBases) -> bool:
@@ -41,21 +39,14 @@ def offer_kernels(options: ClassificationOptions, bases: ClassBases, given: Kern
         return choose_kernels(options, data, given, bases.coordinates, splits, scorers)
     coordinates = Coordinates(data.table, bases.components, data.schema.group_position)
     scorers = class_scorers_of(nodes, to_labels)
-    found = choose_kernels(options, data, given, coordinates, splits, scorers)
+    known = nodes.labelled()
+    place = position_for_kernels(data, splits, rows[nodes.known], known.indicators, known.blend)
+    found = choose_kernels(options, data, given, coordinates, splits, scorers, positions=place)
+    family = position_kernels(place, coordinates, rows, data.groups, to_labels)
+    targets = ("outputs", "residuals") if to_labels else ("outputs",)
     kernels = [kernel for _, kernel in found.named]
-    if (positions := data.schema.positions or _shared_columns(kernels, coordinates)) is not None:
-        family = position_kernels(positions, coordinates, rows, data.groups, to_labels)
-        targets = ("outputs", "residuals") if to_labels else ("outputs",)
-        kernels += [clone(kernel).set_params(on=on) for kernel in family for on in targets]
+    kernels += [clone(kernel).set_params(on=on) for kernel in family for on in targets]
     return renamed(replace(given, named=[("", kernel) for kernel in kernels]), bases)
-
-
-def _shared_columns(kernels: list[GaussianKernel], coordinates: Coordinates) -> Positions | None:
-    """Take for the position the columns of X that all the search's kernels have."""
-    listed = [used_columns(kernel) for kernel in kernels] or [[]]
-    shared = [c for c in listed[0] if all(c in columns for columns in listed)]
-    own = [column for column in shared if column not in coordinates.predictions]
-    return read_positions(coordinates.table, own) if own else None
 
 
 def renamed(kernels: KernelSet, bases: ClassBases) -> KernelSet:

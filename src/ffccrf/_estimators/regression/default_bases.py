@@ -11,11 +11,14 @@ from ffccrf._base_models.defaults.reader import TableReader
 from ffccrf._base_models.defaults.together import Fitter
 from ffccrf._base_models.encoder import encoded_columns, table_encoder
 from ffccrf._base_models.fold_plans import covering, few_folds
-from ffccrf._base_models.neighbours import PositionAxes
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.inputs import Splits, TrainingTable
 from ffccrf._estimators.parameters import Options, named_parts, runner_of
-from ffccrf._estimators.position_choice import find_positions
+from ffccrf._graph.rows import Rows
+from ffccrf._learning.trials import shares_groups
+from ffccrf._position.choice import find_position
+from ffccrf._position.nearby_gain import Labels
+from ffccrf._position.neighbours import PositionAxes
 
 # With less of the blend, kriging changes the squared error by under a thousandth.
 _LEAST_KRIGING_WEIGHT = 0.02
@@ -45,9 +48,12 @@ def fit_defaults(
     trees, linear = fitter.trees(rows), fitter.linear(rows)
 
     few, found = few_folds(splits.folds, table.n_rows), None
-    if options.neighbors != "batch":
+    graph = Rows(table.n_rows, data.groups)
+    # A new graph has no labels.
+    if options.neighbors != "batch" and any(shares_groups(graph, fold) for fold in few):
         baselines = [linear.held_out.values, trees.held_out.values]
-        found = find_positions(data, few, data.y, baselines, splits.shuffled)
+        labels = Labels(slice(None), data.y, baselines, data.groups, few)
+        found = find_position(table, data.schema, labels, data.seed)
     if found is None:
         assert isinstance(linear.part, PlainLinear)
         fitted = [trees, linear, fitter.boosted_linear(rows, linear.part)]

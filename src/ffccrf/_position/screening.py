@@ -1,11 +1,10 @@
 """A quick look at many sets of columns: do rows in one cell of their grid predict each other?"""
 
-from itertools import combinations, islice, pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
 from scipy.stats import rankdata
 
-from ffccrf._filters.bandwidths import spreads_of
 from ffccrf._support.types import Floats, Indices
 
 Columns = tuple[int, ...]
@@ -14,15 +13,6 @@ Columns = tuple[int, ...]
 _ROWS_PER_CELL = (3, 30)
 # The pairs that are looked at hold about this many rows in all, within these counts.
 _PAIR_ROWS, _MIN_PAIRS, _MAX_PAIRS = 20_000_000, 600, 5_000
-# The spreads of a map's two columns differ as its sides do: by less than this factor.
-_MAP_RATIO = 8.0
-# Columns with fewer distinct values are counts or flags.
-_MAP_LEVELS = 20
-_MOST_MAPS = 2
-
-
-def share_a_unit(spread: float, other: float) -> bool:
-    return max(spread, other) < _MAP_RATIO * min(spread, other)
 
 
 class Screen:
@@ -35,7 +25,7 @@ class Screen:
     def __init__(
         self, columns: list[Floats], y: Floats, groups: Indices | None, apart: Indices | None = None
     ) -> None:
-        self._y, self._columns, self._apart = _channels(y), columns, apart
+        self._y, self._apart = _channels(y), apart
         self._quantiles = [_quantiles(column) for column in columns]
         self._groups = np.unique(
             np.zeros(len(y)) if groups is None else groups, return_inverse=True
@@ -73,16 +63,6 @@ class Screen:
             for columns in sets
         ]
         return [sets[index] for index in np.argsort(np.negative(scores), kind="stable")]
-
-    def maps(self, sets: list[Columns]) -> list[Columns]:
-        """Return the first few sets that look like a map: two adjacent columns in one unit."""
-        pairs = (s for s in sets if len(s) == 2 and abs(s[0] - s[1]) == 1)
-        return list(islice(filter(self._is_map, pairs), _MOST_MAPS))
-
-    def _is_map(self, pair: Columns) -> bool:
-        columns = [self._columns[j] for j in pair]
-        has_levels = all(len(np.unique(column)) >= _MAP_LEVELS for column in columns)
-        return has_levels and share_a_unit(*spreads_of([[column] for column in columns]))
 
     def _cells(self, columns: Columns, rows_per_cell: int) -> Indices:
         n_bins = int(np.ceil((self._group_size / rows_per_cell) ** (1 / len(columns))))

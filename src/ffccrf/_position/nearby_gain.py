@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from ffccrf._base_models.neighbours import Places, PositionAxes
+from ffccrf._position.neighbours import Places, PositionAxes
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.significance import is_significant
-from ffccrf._support.types import Floats, Fold, Indices
+from ffccrf._support.types import Floats, Fold, Indices, Selection
 
 # A gain of 2% stands three standard errors above 0 on this many rows.
 _SCORED_ROWS = 2500
@@ -17,6 +17,18 @@ _MOST_LABELS = 100_000
 _N_NEIGHBOURS = 16
 # A sharp average for labels with little noise, and a broad one.
 _SOFTNESSES = (0.5, 8.0)
+
+
+class Labels(NamedTuple):
+    """The labelled `rows` of a table. The other fields count only those rows."""
+
+    rows: Selection
+    targets: Floats  # (n,) or (n, c)
+    # Out-of-fold predictions by models that see no other row's label, the plainest first.
+    baselines: list[Floats]
+    groups: Indices | None
+    # They hold each row out once.
+    folds: list[Fold]
 
 
 class Gain(NamedTuple):
@@ -30,50 +42,41 @@ class Gain(NamedTuple):
     def share(self) -> float:
         return float(self.saved.sum() / (self.saved.sum() + np.sum(self.errors**2) + 1e-300))
 
-    def exceeds(self, other: "Gain | None", least_share: float, least_t: float) -> bool:
-        """Whether this saves a share of what the `other` leaves, and so many standard errors."""
+    def exceeds(self, other: "Gain | None", standard_errors: float) -> bool:
+        """Whether this saves significantly more than the `other`, or than nothing."""
         more = self.saved - (0 if other is None else other.saved)
-        left = np.sum(self.errors**2) + more.sum()
-        shares = more / (left + 1e-300)
-        return bool(shares.sum() > least_share) and is_significant(shares, least_t)
+        return is_significant(more / (np.mean(self.errors**2) + 1e-300), standard_errors)
 
 
 class NearbyGain:
-    """Tries the columns of `values` as positions. `targets` and `baselines` are (n,) or (n, c)."""
+    """Tries the columns of `values`, which has a row for each of the `labels`, as positions."""
 
-    def __init__(
-        self,
-        values: Floats,
-        groups: Indices | None,
-        folds: list[Fold],
-        targets: Floats,
-        baselines: list[Floats],
-    ) -> None:
-        self._values, self._groups, self._folds, wanted = values, groups, [], _SCORED_ROWS
-        for train, test in reversed(folds):
+    def __init__(self, values: Floats, labels: Labels) -> None:
+        self._values, self._groups, self._folds, wanted = values, labels.groups, [], _SCORED_ROWS
+        for train, test in reversed(labels.folds):
             if wanted > 0:
                 labelled = train[sample_rows(len(train), _MOST_LABELS)]
                 self._folds.append((labelled, test[sample_rows(len(test), wanted)]))
                 wanted -= len(test)
         self._rows = np.concatenate([test for _, test in self._folds])
         # The squares of very large and very small targets stay in range.
+        targets, baselines = labels.targets, labels.baselines
         centre, self._scale = targets.mean(axis=0), float(np.ptp(targets)) or 1.0
-        plain, *self._baselines = ((v - centre) / self._scale for v in (targets, *baselines))
-        self._targets, blend = plain, np.zeros_like(plain)
-        if baselines:
-            stacked = np.stack(self._baselines, axis=-1)
-            blend = stacked @ nnls(stacked.reshape(-1, len(baselines)), plain.ravel())[0]
-        self._blend = blend
-        self.errors = (plain - blend) * self._scale
+        self._targets, *self._baselines = (
+            (v - centre) / self._scale for v in (targets, *baselines)
+        )
+        stacked = np.stack(self._baselines, axis=-1)
+        self._blend = stacked @ nnls(stacked.reshape(-1, len(baselines)), self._targets.ravel())[0]
+        self.errors = (self._targets - self._blend) * self._scale
 
     def gain(self, axes: PositionAxes) -> Gain:
         """Return what the best blend of the baselines gains."""
-        starts = [np.zeros_like(self._blend), *self._baselines[:1], self._blend]
+        starts = [np.zeros_like(self._blend), self._baselines[0], self._blend]
         return self._gain(axes, self._blend, starts)
 
-    def beats_the_mean(self, axes: PositionAxes, least_share: float, least_t: float) -> bool:
+    def gain_over_the_mean(self, axes: PositionAxes) -> Gain:
         mean = np.zeros_like(self._blend)
-        return self._gain(axes, mean, [mean]).exceeds(None, least_share, least_t)
+        return self._gain(axes, mean, [mean])
 
     def _gain(self, axes: PositionAxes, current: Floats, starts: list[Floats]) -> Gain:
         """Offer, beside the `current` prediction, each start plus the mean of its errors nearby."""

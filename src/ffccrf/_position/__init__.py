@@ -1,0 +1,1 @@
+"""The one stage that answers which columns say where a row is, and which rows lie nearby."""
