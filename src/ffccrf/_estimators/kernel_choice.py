@@ -134,7 +134,8 @@ class _Chooser(NamedTuple):
         space, rows = self._space([]), np.arange(len(self.graph))[self.rows]
         some = sample_rows(len(rows), _POSITION_ROWS, self.seed, space.rows.groups)
         scorer = self.make_scorer(space.take(some), some)
-        return rows[some], scorer.targets, scorer.targets - scorer.errors(scorer.base)
+        targets = scorer.targets[scorer.scored]
+        return rows[some][scorer.scored], targets, targets - scorer.errors(scorer.base)
 
     def search(self, positions: Positions) -> Named:
         coordinates, bases = self.coordinates, self.coordinates.predictions
