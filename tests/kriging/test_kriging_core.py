@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
-from ffccrf._kriging import Kriging, KrigingLabels, learn_covariance
-from ffccrf._kriging.likelihood import DenseLikelihood, VecchiaLikelihood
+from ffccrf._kriging import Kriging, KrigingLabels
+from ffccrf._kriging.likelihood import SLOPE_VARIANCE, DenseLikelihood, VecchiaLikelihood
 from ffccrf._kriging.parameters import Parametrization
 from ffccrf._kriging.solvers import LocalSolver
 
@@ -17,7 +17,7 @@ from ffccrf._kriging.solvers import LocalSolver
 LAYOUTS = [(1, 1), (2, 2), (3, 2), (5, 3)]
 
 
-def problem(n_axes, n_space, n_rows=41, n_groups=2, seed=0):
+def problem(n_axes, n_space, n_rows=41, n_groups=2, seed=0, n_slopes=0):
     """Return labels with repeated points and errors, and a random covariance with its vector."""
     rng = np.random.default_rng(seed)
     points = rng.normal(size=(n_rows, n_axes))
@@ -26,6 +26,9 @@ def problem(n_axes, n_space, n_rows=41, n_groups=2, seed=0):
     labels = KrigingLabels.of(points, values, groups, rng.random(n_rows))
     space = Parametrization(labels, n_space)
     vector = space.center + 0.3 * rng.normal(size=len(space.center))
+    if n_slopes:
+        drift = 3 + rng.normal(size=(n_rows, n_slopes)) + points[:, :1]
+        labels = replace(labels, values=values + drift.sum(axis=1), drift=drift)
     return labels, space.covariance(vector), space, vector
 
 
@@ -45,14 +48,26 @@ def label_covariance(covariance, labels):
     return field_covariance(covariance, labels, labels) + np.diag(covariance.nugget + labels.noise)
 
 
-def ordinary_kriging(covariance, labels, new):
-    """Return the mean and the errors' covariance, from the system with a Lagrange multiplier."""
-    ones = np.ones((len(labels), 1))
-    system = np.block([[label_covariance(covariance, labels), ones], [ones.T, 0]])
-    sides = np.vstack([field_covariance(covariance, labels, new), np.ones(len(new))])
+def design(labels):
+    return np.column_stack([np.ones(len(labels)), labels.drift_columns])
+
+
+def universal_kriging(covariance, labels, new):
+    """Return the mean and the errors' covariance, from the system with Lagrange multipliers."""
+    columns = design(labels)
+    zeros = np.zeros((columns.shape[1],) * 2)
+    system = np.block([[label_covariance(covariance, labels), columns], [columns.T, zeros]])
+    sides = np.vstack([field_covariance(covariance, labels, new), design(new).T])
     weights = np.linalg.solve(system, sides)
     prior = label_covariance(covariance, replace(new, noise=0 * new.noise))
-    return labels.values @ weights[:-1], prior - sides.T @ weights
+    return labels.values @ weights[: len(labels)], prior - sides.T @ weights
+
+
+def best_slopes(covariance, labels):
+    """Return the slopes by generalised least squares, and their standard errors."""
+    duals = np.linalg.solve(label_covariance(covariance, labels), design(labels))
+    spread = np.linalg.inv(design(labels).T @ duals)
+    return (spread @ duals.T @ labels.values)[1:], np.sqrt(spread.diagonal()[1:])
 
 
 def about_the_mean(kriging, labels, new):
@@ -74,15 +89,48 @@ def with_local_systems(kriging):
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.sampled_from(LAYOUTS), st.integers(4, 45), st.integers(1, 3), st.integers(0, 99))
-def test_all_labels_as_neighbours_equal_dense_kriging(layout, n_rows, n_groups, seed):
-    labels, covariance, *_ = problem(*layout, n_rows, n_groups, seed)
-    new = problem(*layout, 10, n_groups + 1, seed + 1)[0] + labels[:3]
-    mean, errors = ordinary_kriging(covariance, labels, new)
+@given(*[st.sampled_from(LAYOUTS), st.integers(5, 45), st.integers(1, 3)], *[st.integers(0, 3)] * 2)
+def test_all_labels_as_neighbours_equal_dense_kriging(layout, n_rows, n_groups, seed, n_slopes):
+    labels, covariance, *_ = problem(*layout, n_rows, n_groups, seed, n_slopes)
+    new = problem(*layout, 10, n_groups + 1, seed + 1, n_slopes)[0] + labels[:3]
+    mean, errors = universal_kriging(covariance, labels, new)
+    kriging, rows = Kriging.of(covariance, labels), (new.points, new.groups, new.drift)
+    assert_allclose([kriging.slopes, kriging.slope_errors], best_slopes(covariance, labels))
+    for model in (kriging, with_local_systems(kriging)):
+        assert_allclose(model.predict(*rows), [mean, errors.diagonal()], atol=1e-9)
+        assert_allclose(model.predict_mean(*rows), mean, atol=1e-9)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("n_slopes", [0, 2])
+def test_smoothed_labels_equal_dense_algebra(layout, n_slopes):
+    labels, covariance, *_ = problem(*layout, n_slopes=n_slopes)
+    labels.noise[3] = 0
+    # With the slopes integrated out, the labels have this precision matrix.
+    precision = np.linalg.inv(label_covariance(covariance, labels))
+    duals = precision @ design(labels)
+    precision -= duals @ np.linalg.solve(design(labels).T @ duals, duals.T)
+    mean = labels.values - labels.noise * (precision @ labels.values)
+    variance = labels.noise - labels.noise**2 * precision.diagonal()
     kriging = Kriging.of(covariance, labels)
     for model in (kriging, with_local_systems(kriging)):
-        assert_allclose(model.predict(new.points, new.groups), [mean, errors.diagonal()], atol=1e-9)
-        assert_allclose(model.predict_mean(new.points, new.groups), mean, atol=1e-9)
+        assert_allclose(model.smoothed, [mean, variance], atol=1e-9)
+
+
+def test_the_slopes_of_many_labels_are_close_to_those_of_dense_algebra():
+    labels, covariance, *_ = problem(2, 2, 900, 1, n_slopes=2)
+    kriging, (slopes, errors) = Kriging.of(covariance, labels), best_slopes(covariance, labels)
+    assert_allclose(kriging.slopes / errors, slopes / errors, atol=0.5)
+    assert_allclose(kriging.slope_errors, errors, rtol=0.05)
+
+
+def test_drift_columns_that_are_constant_or_repeated_change_nothing():
+    labels, covariance, *_ = problem(2, 2, n_slopes=1)
+    wider = np.column_stack([labels.drift, np.full(41, 0.1), 2 * labels.drift, np.full(41, np.nan)])
+    kriging = Kriging.of(covariance, replace(labels, drift=wider))
+    expected = Kriging.of(covariance, labels).predict(labels.points, None, labels.drift)
+    assert_allclose(kriging.predict(labels.points, None, wider), expected)
+    assert kriging.slopes[1] == kriging.slopes[3] == 0
 
 
 def test_few_neighbours_include_the_nearest_in_the_learned_metric():
@@ -161,8 +209,9 @@ def test_likelihoods_equal_the_normal_density(layout):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_gradients_equal_finite_differences(layout):
-    labels, covariance, space, vector = problem(*layout, 90)
+@pytest.mark.parametrize("n_slopes", [0, 2])
+def test_gradients_equal_finite_differences(layout, n_slopes):
+    labels, covariance, space, vector = problem(*layout, 90, n_slopes=n_slopes)
     for likelihood in (DenseLikelihood(labels), VecchiaLikelihood(labels, covariance, 70)):
         steps = 1e-5 * np.eye(len(vector))
         values = [[likelihood(space.covariance(vector + s * h))[0] for h in steps] for s in (1, -1)]
@@ -172,24 +221,23 @@ def test_gradients_equal_finite_differences(layout):
     assert_allclose(space.log_prior(vector)[1], np.subtract(*values) / 2e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("n_rows", [150, 1500])
-def test_the_gain_tells_structure_from_noise(n_rows):
-    rng = np.random.default_rng(0)
-    points, noise = rng.random((n_rows, 2)), rng.normal(size=n_rows)
-    assert abs(learn_covariance(KrigingLabels.of(points, noise), 2).gain) < 0.03
-    # Explaining all but a tenth of the variance would gain ½ log 10.
-    values = noise + 3 * np.sqrt(2) * np.sin(2 * np.pi * points[:, 0])
-    assert 0.9 < learn_covariance(KrigingLabels.of(points, values), 2).gain < 1.2
+def test_the_dense_likelihood_integrates_the_slopes_out():
+    labels, covariance, *_ = problem(2, 2, 12, n_slopes=2)
+    prior = 1 + SLOPE_VARIANCE * labels.drift @ labels.drift.T
+    normal = multivariate_normal(cov=label_covariance(covariance, labels) + prior)
+    constant = 6 * np.log(2 * np.pi) + np.log(SLOPE_VARIANCE)
+    found = DenseLikelihood(labels)(covariance)[0] - constant
+    assert found == pytest.approx(normal.logpdf(labels.values), abs=1e-7)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_draws_have_the_covariance_of_the_errors(layout):
-    labels, covariance, *_ = problem(*layout, 10)
-    new = problem(*layout, 8, 3, seed=1)[0] + labels[:2]
+    labels, covariance, *_ = problem(*layout, 10, n_slopes=1)
+    new = problem(*layout, 8, 3, seed=1, n_slopes=1)[0] + labels[:2]
     kriging, rng = Kriging.of(covariance, labels), np.random.default_rng(0)
-    draws = kriging.draw_errors(new.points, new.groups, 40_000, rng)
+    draws = kriging.draw_errors(new.points, new.groups, 40_000, rng, new.drift)
     assert_allclose(
-        draws @ draws.T / 40_000, ordinary_kriging(covariance, labels, new)[1], atol=0.04
+        draws @ draws.T / 40_000, universal_kriging(covariance, labels, new)[1], atol=0.04
     )
 
 
@@ -206,7 +254,7 @@ def test_an_areas_mean_has_the_right_spread_on_any_grid(size):
     )
     kriging, points = Kriging.of(covariance, labels), grid(size).points
     draws = kriging.draw_errors(points, None, 400, np.random.default_rng(0))
-    expected = np.sqrt(ordinary_kriging(covariance, labels, grid(30))[1].mean())
+    expected = np.sqrt(universal_kriging(covariance, labels, grid(30))[1].mean())
     assert draws.mean(axis=0).std() == pytest.approx(expected, rel=0.12)
     assert np.median(draws.var(axis=1) / kriging.predict(points)[1]) == pytest.approx(1, abs=0.05)
 

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ffccrf._kriging import _native
+from ffccrf._kriging.labels import FARTHEST
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats, Indices
-
-# Scaled coordinates stop here, so that their squares stay finite.
-FARTHEST = 1e100
 
 
 @dataclass(frozen=True)

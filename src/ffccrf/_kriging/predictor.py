@@ -1,4 +1,4 @@
-"""Kriging with a known covariance: at new points, at held-out labels, and in joint draws."""
+"""Kriging with a known covariance: at new points, at the labels, and in joint draws."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from ffccrf._kriging.covariance import KrigingCovariance
-from ffccrf._kriging.labels import KrigingLabels, group_codes, is_placed
+from ffccrf._kriging.labels import KrigingLabels, drift_columns, group_codes, is_placed
+from ffccrf._kriging.mean import LinearMean, least_squares
 from ffccrf._kriging.simulation import draw_field_errors
 from ffccrf._kriging.solvers import DenseSolver, Kriged, LocalSolver, Merged
+from ffccrf._kriging.vecchia import conditioned_rows, whitened
 from ffccrf._support.pickling import Stored
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats, Indices, Mask, Selection
@@ -23,14 +25,17 @@ N_NEIGHBORS, N_NEIGHBORS_WITH_FURTHER_AXES = 32, 64
 MOST_NEIGHBORS = 1000
 # More sets than this are held out in as many bundles.
 MOST_ROUNDS = 32
+# The labels whose contrasts with their neighbours give the slopes.
+N_FOR_SLOPES = 5000
 
 
 @dataclass(frozen=True)
 class Kriging(Stored):
-    """Labels about a constant mean. Points (n, d) may hold NaN; groups are integer codes.
+    """Labels about a mean that is constant, or linear in the columns of their drift.
 
-    Each variance is that of a new label: with the nugget and the mean's uncertainty, and without
-    a measurement error. A point with NaN, or in a group without labels, gets the prior.
+    Points (n, d) and a drift (n, p) may hold NaN; groups are integer codes. Each variance is that
+    of a new label: with the nugget and the uncertainty of the mean and slopes, and without a
+    measurement error. A point with NaN, or in a group without labels, gets the prior.
     """
 
     covariance: KrigingCovariance
@@ -38,23 +43,35 @@ class Kriging(Stored):
     mean: float
     mean_variance: float
     n_neighbors: int | None = None
+    # With a drift: the fields of a `LinearMean` after its level.
+    drift_terms: tuple[Floats, ...] | None = None
 
     @classmethod
     def of(
         cls, covariance: KrigingCovariance, labels: KrigingLabels, n_neighbors: int | None = None
     ) -> "Kriging":
-        """Estimate the mean. With `n_neighbors` None, all labels are used if they are few."""
-        known = labels.values[~np.isnan(labels.values)]
-        start = float(known.mean()) if len(known) else 0.0
-        kriging = cls(covariance, labels, start, 0.0, n_neighbors)
-        if not labels.usable.any():
+        """Estimate the mean and slopes. A drift column that is constant gets a slope of 0."""
+        kriging = cls(covariance, labels, 0.0, 0.0, n_neighbors)
+        rows = labels.usable if labels.usable.any() else ~np.isnan(labels.values)
+        if not rows.any():
             return kriging
-        solver = kriging._solver
-        if not isinstance(solver, DenseSolver):
-            sample = solver.labels[sample_rows(len(solver.labels), MOST_DENSE)]
-            solver = DenseSolver(covariance, Merged(sample))
-        shift, variance = solver.best_mean()
-        return replace(kriging, mean=start + shift, mean_variance=variance)
+        mean = least_squares(labels[rows])[0]
+        if not labels.usable.any():
+            return kriging._about(mean._replace(root=0 * mean.root))
+        # How little a label with a gap counts depends on the slopes, so those are found twice.
+        for _ in range(1 + np.isnan(labels.drift_columns).any()):
+            mean = mean.refitted(kriging._about(mean)._whitened())
+        return kriging._about(mean)
+
+    @property
+    def slopes(self) -> Floats:
+        """One for each column of the drift, in its units."""
+        return self._mean.slopes
+
+    @property
+    def slope_errors(self) -> Floats:
+        """The slopes' standard errors, given the covariance."""
+        return np.linalg.norm(self._mean.root[1:], axis=1)
 
     @property
     def prior_variance(self) -> float:
@@ -64,28 +81,32 @@ class Kriging(Stored):
         """Add labels. The mean stays, so that they tell nothing about other groups."""
         return replace(self, labels=self.labels + more[more.usable])
 
-    def predict(self, points: Floats, groups: Indices | None = None) -> tuple[Floats, Floats]:
+    def predict(
+        self, points: Floats, groups: Indices | None = None, drift: Floats | None = None
+    ) -> tuple[Floats, Floats]:
         """Return the mean and the variance at each point."""
-        mean, variance = self._predict(points, groups)
-        return self.predict_mean(points, groups) if self._has_dense_mean else mean, variance
+        mean, variance = self._finished(self._krige(points, groups, True), drift)
+        return self.predict_mean(points, groups, drift) if self._has_dense_mean else mean, variance
 
-    def predict_mean(self, points: Floats, groups: Indices | None = None) -> Floats:
-        return self._predict(points, groups, mean_only=True)[0]
+    def predict_mean(
+        self, points: Floats, groups: Indices | None = None, drift: Floats | None = None
+    ) -> Floats:
+        """Return the mean alone, which spares the work for the variance."""
+        residual = self._krige(points, groups, False).values[:, 0]
+        return self._mean.at(drift_columns(drift, len(points))) + residual
 
     def held_out(
         self, sets: Indices | None = None, *, rows: Selection = slice(None)
     ) -> tuple[Floats, Floats]:
-        """Predict some labels, each without itself or without all that share its code in `sets`."""
+        """Predict some labels, each without itself or without all that share its code in `sets`.
+
+        The mean and slopes stay those of all labels.
+        """
         wanted = np.arange(len(self.labels))[rows]
         targets = self.labels[wanted]
-        mean, variance = np.empty((2, len(wanted)))
         if sets is None:
-            usable, rest = targets.usable, targets[~targets.usable]
-            visits = (np.cumsum(self.labels.usable) - 1)[wanted[usable]]
-            kriged = self._solver.leave_one_out(visits) if len(visits) else None
-            mean, variance = self._finished(usable, kriged)
-            mean[~usable], variance[~usable] = self.predict(rest.points, rest.groups)
-            return mean, variance
+            return self._finished(self._leave_one_out(wanted), targets.drift)
+        mean, variance = np.empty((2, len(wanted)))
         codes = np.unique(sets, return_inverse=True)[1]
         rounds = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % MOST_ROUNDS
         for turn in np.unique(rounds[wanted]):
@@ -93,36 +114,80 @@ class Kriging(Stored):
                 rounds[wanted] == turn,
                 replace(self, labels=self.labels[rounds != turn]),
             )
-            mean[hidden], variance[hidden] = others._predict(
-                targets.points[hidden], targets.groups[hidden]
-            )
+            some = targets[hidden]
+            mean[hidden], variance[hidden] = others.predict(some.points, some.groups, some.drift)
         return mean, variance
 
+    @cached_property
+    def smoothed(self) -> tuple[Floats, Floats]:
+        """The mean and variance of each label less its measurement error, given all labels."""
+        labels, kriged = self.labels, self._leave_one_out(np.arange(len(self.labels)))
+        mean, variance = self._finished(kriged, labels.drift)
+        # Given the mean and slopes, a label and its prediction from the others are independent.
+        apart = kriged.variance + self._own_variance(labels.drift_columns)
+        kept = np.where(np.isnan(labels.values), 1, labels.noise / (labels.noise + apart))
+        mean = mean + (1 - kept) * np.nan_to_num(labels.values - mean)
+        return mean, kept * apart + kept**2 * (variance - apart)
+
     def draw_errors(
-        self, points: Floats, groups: Indices | None, n_draws: int, rng: np.random.Generator
+        self,
+        points: Floats,
+        groups: Indices | None,
+        n_draws: int,
+        rng: np.random.Generator,
+        drift: Floats | None = None,
     ) -> Floats:
         """Return joint draws (n, n_draws) of new labels less their predictions."""
         covariance, placed = self.covariance, is_placed(points)
-        own = covariance.nugget + np.where(placed, 0, covariance.sill)
+        drift = drift_columns(drift, len(points))
+        own = self._own_variance(drift) + np.where(placed, 0, covariance.sill)
         errors = np.sqrt(own)[:, None] * rng.standard_normal((len(points), n_draws))
-        mean_errors = np.sqrt(self.mean_variance) * rng.standard_normal(n_draws)
-        errors[~placed] += mean_errors
+        loadings = self._mean.loadings(drift) - self._krige(points, groups, True).values[:, 1:]
+        errors += loadings @ rng.standard_normal((loadings.shape[1], n_draws))
         if placed.any():
+            scaled, codes = covariance.scaled(points[placed]), group_codes(groups, len(points))
             errors[placed] += draw_field_errors(
-                covariance,
-                self._merged.labels,
-                covariance.scaled(points[placed]),
-                group_codes(groups, len(points))[placed],
-                mean_errors,
-                rng,
+                covariance, self._merged.labels, scaled, codes[placed], n_draws, rng
             )
         return errors
 
     @cached_property
+    def _mean(self) -> LinearMean:
+        if self.drift_terms is None:
+            return LinearMean.constant(self.mean, self.mean_variance)
+        return LinearMean(self.mean, *self.drift_terms)
+
+    def _about(self, mean: LinearMean) -> "Kriging":
+        terms = None if self.labels.drift is None else tuple(mean[1:])
+        variance = float(mean.root[0] @ mean.root[0])
+        return replace(self, mean=mean.level, mean_variance=variance, drift_terms=terms)
+
+    def _own_variance(self, drift: Floats) -> Floats:
+        return self.covariance.nugget + self._mean.gap_variance(drift)
+
+    @cached_property
     def _merged(self) -> Merged:
-        labels = self.labels[self.labels.usable]
-        points, noise = self.covariance.scaled(labels.points), labels.noise + self.covariance.nugget
-        return Merged(KrigingLabels(points, labels.values - self.mean, labels.groups, noise))
+        """The labels as the solvers take them: their columns are the residual and the loadings."""
+        labels, mean = self.labels[self.labels.usable], self._mean
+        drift = labels.drift_columns
+        columns = np.column_stack([labels.values - mean.at(drift), mean.loadings(drift)])
+        noise = labels.noise + self._own_variance(drift)
+        points = self.covariance.scaled(labels.points)
+        return Merged(KrigingLabels(points, columns, labels.groups, noise))
+
+    def _whitened(self) -> Floats:
+        """Return the columns as rows with independent errors, for generalised least squares."""
+        covariance, labels = self.covariance, self._merged.labels
+        if isinstance(self._solver, DenseSolver):
+            rows = self._solver.whitened()
+        elif self.drift_terms is None:
+            sample = labels[sample_rows(len(labels), MOST_DENSE)]
+            rows = DenseSolver(covariance, Merged(sample)).whitened()
+        else:
+            labels = labels[np.random.default_rng(0).permutation(len(labels))]
+            chosen = conditioned_rows(covariance, labels.points, labels.groups, N_FOR_SLOPES)
+            rows = whitened(covariance, labels.points, labels.noise, labels.values, *chosen)
+        return np.vstack([rows, self._merged.contrasts()])
 
     @cached_property
     def _solver(self) -> DenseSolver | LocalSolver:
@@ -142,20 +207,40 @@ class Kriging(Stored):
     def _mean_solver(self) -> DenseSolver | LocalSolver:
         return DenseSolver(self.covariance, self._merged) if self._has_dense_mean else self._solver
 
-    def _predict(
-        self, points: Floats, groups: Indices | None, *, mean_only: bool = False
-    ) -> tuple[Floats, Floats]:
-        placed, kriged = is_placed(points), None
-        if placed.any() and len(self._merged.labels):
-            scaled, codes = self.covariance.scaled(points[placed]), group_codes(groups, len(points))
-            solver = self._mean_solver if mean_only else self._solver
-            kriged = solver.predict(scaled, codes[placed], with_variance=not mean_only)
-        return self._finished(placed, kriged)
+    def _krige(self, points: Floats, groups: Indices | None, with_variance: bool) -> Kriged:
+        placed = is_placed(points)
+        if not (placed.any() and len(self._merged.labels)):
+            return self._from_no_labels(len(points))
+        scaled, codes = self.covariance.scaled(points[placed]), group_codes(groups, len(points))
+        solver = self._solver if with_variance else self._mean_solver
+        return self._spread_over(placed, solver.predict(scaled, codes[placed], with_variance))
 
-    def _finished(self, rows: Mask, kriged: Kriged | None) -> tuple[Floats, Floats]:
-        mean, variance = np.full(len(rows), self.mean), np.full(len(rows), self.prior_variance)
-        if kriged is not None:
-            mean[rows] += kriged.value
-            from_mean = (1 - kriged.weight) ** 2 * self.mean_variance
-            variance[rows] = kriged.variance + self.covariance.nugget + from_mean
-        return mean, variance
+    def _leave_one_out(self, wanted: Indices) -> Kriged:
+        targets = self.labels[wanted]
+        usable, rest = targets.usable, targets[~targets.usable]
+        visits = (np.cumsum(self.labels.usable) - 1)[wanted[usable]]
+        kriged = self._from_no_labels(len(wanted))
+        if len(visits):
+            kriged.values[usable], kriged.variance[usable] = self._solver.leave_one_out(visits)
+        kriged.values[~usable], kriged.variance[~usable] = self._krige(
+            rest.points, rest.groups, True
+        )
+        return kriged
+
+    def _from_no_labels(self, n_rows: int) -> Kriged:
+        n_columns = 1 + self._mean.root.shape[1]
+        return Kriged(np.zeros((n_rows, n_columns)), np.full(n_rows, self.covariance.sill))
+
+    def _spread_over(self, rows: Mask, kriged: Kriged) -> Kriged:
+        if rows.all():
+            return kriged
+        whole = self._from_no_labels(len(rows))
+        whole.values[rows, : kriged.values.shape[1]], whole.variance[rows] = kriged
+        return whole
+
+    def _finished(self, kriged: Kriged, drift: Floats | None) -> tuple[Floats, Floats]:
+        drift = drift_columns(drift, len(kriged.values))
+        # What the labels' weights do not reproduce of the mean's columns carries their error.
+        left = self._mean.loadings(drift) - kriged.values[:, 1:]
+        variance = kriged.variance + self._own_variance(drift) + np.einsum("ij,ij->i", left, left)
+        return self._mean.at(drift) + kriged.values[:, 0], variance

@@ -24,10 +24,10 @@ def draw_field_errors(
     labels: KrigingLabels,
     points: Floats,
     groups: Indices,
-    mean_errors: Floats,
+    n_draws: int,
     rng: np.random.Generator,
 ) -> Floats:
-    """Draw the field at scaled points given labels of 0, about a mean of `mean_errors` a draw.
+    """Draw the field at scaled points given labels of 0, about a known mean of 0.
 
     In a random order the first points span the area and settle its broad features, however fine
     the grid. Each point's weights serve all draws.
@@ -39,8 +39,7 @@ def draw_field_errors(
     noise = np.concatenate([labels.noise, np.full(len(points), JITTER * covariance.sill)])
     search = NeighborSearch(covariance, labels.points, labels.groups) if n_labels else None
     count = N_NEIGHBORS * (1 + covariance.has_further_axes)
-    # The field less its mean, which at every label is the same: minus that mean.
-    field = rng.standard_normal((len(points), len(mean_errors)))
+    field = rng.standard_normal((len(points), n_draws))
     for rows, drawn in earlier_neighbors(covariance, points, groups, np.arange(len(points)), count):
         neighbors = np.where(drawn < 0, -1, drawn + n_labels)
         if search is not None:
@@ -49,7 +48,5 @@ def draw_field_errors(
             covariance.terms, everywhere, noise, points[rows], neighbors
         )
         field[rows] *= np.sqrt(variances)[:, None]
-        field[rows] -= np.outer(weights[:, count:].sum(axis=1), mean_errors)
         _native.add_neighbors(field, rows[0], drawn, np.ascontiguousarray(weights[:, :count]))
-    field += mean_errors
     return field[np.argsort(order)[places]]

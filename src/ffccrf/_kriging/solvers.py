@@ -1,6 +1,8 @@
 """Kriging about a known mean of 0: from all labels at once, or from each target's nearest.
 
-Here points are scaled, every label is usable, and a label's noise includes the nugget.
+Here points are scaled, every label is usable, and a label's noise includes the nugget. Its values
+are a row of several columns, which are kriged with the same weights. A prediction without the
+variance is of the first column alone.
 """
 
 from dataclasses import replace
@@ -21,6 +23,7 @@ from ffccrf._kriging.neighbors import (
 )
 from ffccrf._kriging.spread import SpreadSearch
 from ffccrf._kriging.stations import StationSearch
+from ffccrf._kriging.vecchia import weighted_sums
 from ffccrf._support.types import Floats, Indices
 
 # Covariances held at once, so that they stay in the cache.
@@ -28,32 +31,39 @@ DENSE_BATCH = 2**18
 
 
 class Kriged(NamedTuple):
-    """For each target: the weighted sum of the labels, of the weights, and the variance left."""
+    """For each target: the weighted sum of the labels' columns, and the variance left."""
 
-    value: Floats
-    weight: Floats
+    values: Floats
     variance: Floats
 
 
 class Merged:
-    """One label for each distinct point. It tells all that the visits there tell."""
+    """One label for each distinct point. It tells all that the visits there tell of the field."""
 
     def __init__(self, visits: KrigingLabels) -> None:
         self.visits = visits
         firsts, self.places = distinct_places(visits.points, visits.groups)
         self.precision = np.bincount(self.places, 1 / visits.noise)
         share = 1 / (visits.noise * self.precision[self.places])
-        values = np.asarray(np.bincount(self.places, share * visits.values), dtype=np.float64)
+        values = np.column_stack([np.bincount(self.places, share * v) for v in visits.values.T])
         self.labels = replace(visits[firsts], values=values, noise=1 / self.precision)
 
     def others(self) -> tuple[Indices, KrigingLabels]:
         """Return the visits that share their point, and for each what the other visits tell."""
-        rows = np.flatnonzero(np.bincount(self.places)[self.places] > 1)
-        visits, places = self.visits[rows], self.places[rows]
+        rows, visits, places = self._shared()
         total, mean = self.precision[places], self.labels.values[places]
         rest = np.maximum(total - 1 / visits.noise, 1e-14 * total)
-        values = mean + (mean - visits.values) / (visits.noise * rest)
+        values = mean + (mean - visits.values) / (visits.noise * rest)[:, None]
         return rows, replace(visits, values=values, noise=1 / rest)
+
+    def contrasts(self) -> Floats:
+        """Return how visits differ from their point's label, which tells of the slopes alone."""
+        _, visits, places = self._shared()
+        return (visits.values - self.labels.values[places]) / np.sqrt(visits.noise)[:, None]
+
+    def _shared(self) -> tuple[Indices, KrigingLabels, Indices]:
+        rows = np.flatnonzero(np.bincount(self.places)[self.places] > 1)
+        return rows, self.visits[rows], self.places[rows]
 
 
 class DenseSolver:
@@ -63,41 +73,36 @@ class DenseSolver:
         matrix = covariance.between(labels.points, labels.groups, labels.points, labels.groups)
         matrix[np.diag_indices(len(labels))] += labels.noise + 1e-13 * covariance.sill
         self.factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-        sides = np.column_stack([labels.values, np.ones(len(labels))])
-        self.duals = cho_solve((self.factor, True), sides, check_finite=False)
+        self.duals = cho_solve((self.factor, True), labels.values, check_finite=False)
 
-    def best_mean(self) -> tuple[float, float]:
-        """Return the generalised least-squares estimate of a constant mean, and its variance."""
-        value, weight = self.duals.sum(axis=0)
-        return float(value / weight), float(1 / weight)
+    def whitened(self) -> Floats:
+        """Return the labels' columns as rows with independent errors of variance 1."""
+        return solve_triangular(self.factor, self.labels.values, lower=True, check_finite=False)
 
     def predict(self, points: Floats, groups: Indices, with_variance: bool) -> Kriged:
-        labels, result = self.labels, np.zeros((3, len(points)))
+        labels, duals = self.labels, self.duals if with_variance else self.duals[:, :1]
+        values, variance = np.empty((len(points), duals.shape[1])), np.zeros(len(points))
         for rows in batches(len(points), DENSE_BATCH // len(labels) + 1):
             cross = self.covariance.between(
                 points[rows], groups[rows], labels.points, labels.groups
             )
-            result[:2, rows] = (cross @ self.duals).T
+            values[rows] = cross @ duals
             if with_variance:
                 half = solve_triangular(self.factor, cross.T, lower=True, check_finite=False)
-                result[2, rows] = self.covariance.sill - np.einsum("ij,ij->j", half, half)
-        return Kriged(result[0], result[1], np.maximum(result[2], 0))
+                variance[rows] = self.covariance.sill - np.einsum("ij,ij->j", half, half)
+        return Kriged(values, np.maximum(variance, 0))
 
     def leave_one_out(self, visits: Indices) -> Kriged:
-        inverse = lapack.dtrtri(self.factor, lower=True)[0]
+        inverse, places = lapack.dtrtri(self.factor, lower=True)[0], self.merged.places
         precision = np.einsum("ij,ij->j", inverse, inverse)
-        value, weight = (self.duals / precision[:, None]).T
-        variance = np.maximum(1 / precision - self.labels.noise, 0)
-        value, weight, variance = np.array([self.labels.values - value, 1 - weight, variance])[
-            :, self.merged.places
-        ]
+        values = (self.labels.values - self.duals / precision[:, None])[places]
+        variance = np.maximum(1 / precision - self.labels.noise, 0)[places]
         # That left out each point with all its visits. Now the other visits come back.
         rows, others = self.merged.others()
         trust = variance[rows] / (variance[rows] + others.noise)
-        value[rows] += trust * (others.values - value[rows])
-        weight[rows] += trust * (1 - weight[rows])
+        values[rows] += trust[:, None] * (others.values - values[rows])
         variance[rows] *= 1 - trust
-        return Kriged(value[visits], weight[visits], variance[visits])
+        return Kriged(values[visits], variance[visits])
 
 
 class LocalSolver:
@@ -114,30 +119,34 @@ class LocalSolver:
         return NeighborSearch(self.covariance, self.labels.points, self.labels.groups)
 
     def predict(self, points: Floats, groups: Indices, with_variance: bool) -> Kriged:
-        result = np.empty((3, len(points)))
+        result = self._empty(len(points))
         for rows in nearby_batches(points):
             neighbors = self.search.nearest(points[rows], groups[rows], self.n_neighbors)
-            result[:, rows] = self._krige(self.labels, points[rows], neighbors)
-        return Kriged(*result)
+            result.values[rows], result.variance[rows] = self._krige(
+                self.labels, points[rows], neighbors
+            )
+        return result
 
     def leave_one_out(self, wanted: Indices) -> Kriged:
         visits, places = self.merged.visits, self.merged.places
         # A visit's own point is replaced by what the other visits there tell, if there are any.
         shared, others = self.merged.others()
-        labels, stand_ins = self.labels + others, np.full(len(visits), -1)
+        labels, stand_ins = self.labels + others, np.full(len(visits), -1, dtype=np.intp)
         stand_ins[shared] = len(self.labels) + np.arange(len(shared))
-        result = np.empty((3, len(wanted)))
+        result = self._empty(len(wanted))
         for batch in nearby_batches(visits.points[wanted]):
             rows = wanted[batch]
             points = visits.points[rows]
             neighbors = self.search.nearest(points, visits.groups[rows], self.n_neighbors + 1)
             neighbors = np.where(neighbors == places[rows, None], stand_ins[rows, None], neighbors)
-            result[:, batch] = self._krige(labels, points, neighbors)
-        return Kriged(*result)
+            result.values[batch], result.variance[batch] = self._krige(labels, points, neighbors)
+        return result
+
+    def _empty(self, n_rows: int) -> Kriged:
+        return Kriged(np.empty((n_rows, self.labels.values.shape[1])), np.empty(n_rows))
 
     def _krige(self, labels: KrigingLabels, points: Floats, neighbors: Indices) -> Kriged:
         weights, variance = _native.local_weights(
             self.covariance.terms, labels.points, labels.noise, points, neighbors
         )
-        value = np.einsum("ij,ij->i", weights, labels.values[neighbors])
-        return Kriged(value, weights.sum(axis=1), variance)
+        return Kriged(weighted_sums(weights, neighbors, labels.values), variance)

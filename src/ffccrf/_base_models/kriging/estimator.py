@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ffccrf._base_models.kriging.drift import check_slopes, choose_drift, read_drift
 from ffccrf._base_models.kriging.places import choose_positions, n_space_axes, read_points
 from ffccrf._base_models.kriging.trend import fit_trend, trend_values, trend_weight
 from ffccrf._kriging.covariance import KrigingCovariance
@@ -40,9 +41,14 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
     columns : sequence of str or int, optional
         Names or positions of numeric or date columns. The first two numeric ones are the plane,
         unless `latlon` is given. By default a GeoDataFrame's geometry, or else every numeric and
-        date column, or none beside `latlon`. Dates alone are joined with a geometry.
+        date column, or none beside `latlon`; the columns of `drift` are left out if two numeric
+        ones remain. Dates alone are joined with a geometry.
     latlon : pair of str or int, optional
         The latitude and longitude columns, in degrees. Distances are then in kilometres.
+    drift : sequence of str or int, optional
+        Numeric columns in which the mean is linear, such as the elevation. Their slopes are
+        fitted together with the covariance, and the deviation includes their uncertainty: this
+        is universal kriging. A gap stands for the column's mean, and widens the deviation.
     trend : regressor, optional
         Fitted on all of X. It may be flexible: then its errors on held-out rows are kriged. By
         default the trend is an unknown constant.
@@ -66,6 +72,14 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
     angle_ : float
         The direction of the long axis, from 0 to 180 degrees: from the first column towards the
         second, or from east towards north.
+    drift_coef_ : ndarray of shape (n_drift_columns,)
+        The slopes, in units of y for each unit of the column, or each second of a date. With a
+        `trend`, they are the slopes of what the trend leaves.
+    smoothed_ : ndarray of shape (n_rows,)
+        Only after ``fit(..., y_std=...)``: each training row's value without its measurement
+        error, given all labels, its own included. It is computed when first read.
+    smoothed_std_ : ndarray of shape (n_rows,)
+        The standard deviations of `smoothed_`.
     trend_ : regressor or None
         The fitted trend.
     trend_weight_ : float
@@ -86,17 +100,27 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
     array([1.])
     """
 
+    __metadata_request__fit = {"y_std": True}  # noqa: RUF012
+    __metadata_request__predict = {"return_std": True}  # noqa: RUF012
+
+    # What a model lacks that was stored before these existed.
+    drift: Sequence[Column] | None = None
+    _drift_columns: tuple[Column, ...] = ()
+    _training_trend: Floats | float | None = None
+
     def __init__(
         self,
         columns: Sequence[Column] | None = None,
         *,
         latlon: tuple[Column, Column] | None = None,
+        drift: Sequence[Column] | None = None,
         trend: Any = None,
         n_neighbors: int | None = None,
         random_state: Seed = 0,
     ) -> None:
         self.columns = columns
         self.latlon = latlon
+        self.drift = drift
         self.trend = trend
         self.n_neighbors = n_neighbors
         self.random_state = random_state
@@ -144,11 +168,24 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
             Only if `return_std` is true. It is that of a new label, with the nugget but without
             a measurement error.
         """
-        points, trend = self._read(X)
+        points, trend, drift = self._read_rows(X)
         if not return_std:
-            return trend + self._kriging.predict_mean(points)
-        mean, variance = self._kriging.predict(points)
+            return trend + self._kriging.predict_mean(points, drift=drift)
+        mean, variance = self._kriging.predict(points, drift=drift)
         return trend + mean, np.sqrt(variance)
+
+    @property
+    def drift_coef_(self) -> Floats:
+        check_is_fitted(self)
+        return self._kriging.slopes.copy()
+
+    @property
+    def smoothed_(self) -> Floats:
+        return self._smoothed()[0]
+
+    @property
+    def smoothed_std_(self) -> Floats:
+        return np.sqrt(self._smoothed()[1])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -175,7 +212,8 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         validate_data(self, table.native(), y, skip_check_array=True)
         n_neighbors = _checked_neighbors(self.n_neighbors, table.n_rows)
         y, errors = read_target(y, table, "y"), read_errors(y_std, table)
-        positions = choose_positions(table, self.columns, self.latlon)
+        drift_columns = choose_drift(table, self.drift)
+        positions = choose_positions(table, self.columns, self.latlon, drift_columns)
         points = read_points(table, positions)
         if not is_placed(points).any():
             raise ValueError(
@@ -184,7 +222,10 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
             )
         seed = int(check_random_state(self.random_state).randint(2**31))
         noise = None if errors is None else np.minimum(errors, 1e100) ** 2
-        labels, n_space = KrigingLabels.of(points, y, groups, noise), n_space_axes(positions)
+        labels = KrigingLabels.of(points, y, groups, noise, read_drift(table, drift_columns))
+        n_space = n_space_axes(positions)
+        if labels.drift is not None and covariance is None:
+            check_slopes(labels.drift[labels.usable], drift_columns)
 
         def covariance_of(labels: KrigingLabels) -> KrigingCovariance:
             return covariance or learn_covariance(labels, n_space, seed=seed).covariance
@@ -198,29 +239,47 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         covariance = covariance_of(labels)
         self.nugget_, self.sill_ = covariance.nugget, covariance.sill
         self.smoothness_, self.ranges_, self.angle_ = describe_covariance(covariance)
-        self._positions = positions
-        self._is_time = [table.kind(table.position(c, "")) == "time" for c in positions.columns]
+        self._positions, self._drift_columns = positions, drift_columns
+        self._is_time = [table.kind(table.position(c, "")) == "time" for c in self._read_columns]
+        self._training_trend = None
+        if y_std is not None:
+            self._training_trend = 0.0 if self.trend is None else y - labels.values
         self._systems = {j: reference_system(shapes) for j, shapes in table.geometries.items()}
         self._kriging = Kriging.of(covariance, labels, n_neighbors)
         return self
 
+    def _smoothed(self) -> tuple[Floats, Floats]:
+        check_is_fitted(self)
+        if self._training_trend is None:
+            raise AttributeError("smoothed_ and smoothed_std_ exist only after fit(y_std=...).")
+        mean, variance = self._kriging.smoothed
+        return self._training_trend + mean, variance
+
+    @property
+    def _read_columns(self) -> tuple[Column, ...]:
+        return *self._positions.columns, *self._drift_columns
+
     def _read(self, X: Any) -> tuple[Floats, Floats]:
-        """Return the points of new rows, and the trend there."""
+        return self._read_rows(X)[:2]
+
+    def _read_rows(self, X: Any) -> tuple[Floats, Floats, Floats | None]:
+        """Return the points of new rows, the trend there, and their drift."""
         check_is_fitted(self)
         table = Table(X, getattr(self, "feature_names_in_", None))
         validate_data(self, table.native(), reset=False, skip_check_array=True)
         for position, shapes in table.geometries.items():
             check_reference_system(shapes, self._systems.get(position), table.name(position))
         points = read_points(table, self._positions)
-        for column, was_time in zip(self._positions.columns, self._is_time, strict=True):
+        for column, was_time in zip(self._read_columns, self._is_time, strict=True):
             position = table.position(column, "")
             is_time = table.kind(position) == "time"
             if is_time != was_time and not np.isnan(table.numbers(position, "")).all():
                 kind = "dates" if was_time else "numbers"
                 raise ValueError(f"Column {column!r} held {kind} in fit. Convert it to {kind}.")
+        drift = read_drift(table, self._drift_columns)
         if self.trend_ is None:
-            return points, np.zeros(table.n_rows)
-        return points, self._weighted(trend_values(self.trend_, table.native()), points)
+            return points, np.zeros(table.n_rows), drift
+        return points, self._weighted(trend_values(self.trend_, table.native()), points), drift
 
     def _weighted(self, trend: Floats, points: Floats) -> Floats:
         """A row without a place has no neighbours to take over from the trend, so it keeps all."""

@@ -12,7 +12,9 @@ from ffccrf._table.table import Table
 USER = "LocalKriging"
 
 
-def choose_positions(table: Table, columns: Any, latlon: Any) -> Positions:
+def choose_positions(
+    table: Table, columns: Any, latlon: Any, drift: tuple[Column, ...] = ()
+) -> Positions:
     """Check LocalKriging's `columns` and `latlon`, and fill in their defaults."""
     named = None if columns is None else _names(table, columns)
     if latlon is not None:
@@ -27,6 +29,9 @@ def choose_positions(table: Table, columns: Any, latlon: Any) -> Positions:
     if named is None and not table.geometries:
         named = [table.name(j) for j in table.features() if table.kind(j) != "text"]
         _names(table, named)
+        # A drift column is a coordinate too only if the others do not make a plane.
+        others = [column for column in named if column not in drift]
+        named = others if sum(not _is_time(table, column) for column in others) >= 2 else named
     positions = read_positions(table, named)
     if positions is None or not positions.columns:
         raise ValueError(
