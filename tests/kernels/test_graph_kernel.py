@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,7 +13,7 @@ from sklearn.base import clone
 from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
 from ffccrf._filters import PointCloud
 from ffccrf._filters.sparse import SparseBackend
-from ffccrf._kernels.graph_kernel import GraphKernel
+from ffccrf._kernels.graph_kernel import GraphKernel, checked_adjacency
 
 N_NODES = 30
 
@@ -127,3 +128,22 @@ def test_an_index_outside_the_graph_is_refused(index):
         model.fit(bad, X[:, 1] ** 2)
     with pytest.raises(ValueError, match=r"column 0.*from 0 to 2"):
         model.fit(X, X[:, 1] ** 2).predict(bad)
+
+
+@pytest.mark.parametrize("first", [0, 1, 48_001])
+@pytest.mark.parametrize("spelling", [int, str, float])
+def test_a_frame_is_read_by_its_labels(first, spelling):
+    rng = np.random.default_rng(0)
+    weights, X = random_graph(rng), random_rows(rng, 90, 1)
+    y, labels = np.nan_to_num(X[:, 0]) / 10 + X[:, 1], first + np.arange(N_NODES)
+    frame = pd.DataFrame(weights, labels, labels).loc[rng.permutation(labels), labels[::-1]]
+    labelled = X + np.array([first, 0, 0])
+    found = model_of(frame.rename(columns=spelling)).fit(labelled, y).predict(labelled)
+    assert_allclose(found, model_of(weights).fit(X, y).predict(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("labels", [np.arange(1, N_NODES + 1), [f"n{i}" for i in range(N_NODES)]])
+def test_other_labels_leave_the_nodes_in_the_order_of_the_rows(labels):
+    weights = random_graph(np.random.default_rng(0))
+    frame, nodes = pd.DataFrame(weights, labels, labels).iloc[:, ::-1], np.arange(float(N_NODES))
+    assert_array_equal(checked_adjacency("test", frame, nodes).toarray(), weights)

@@ -43,8 +43,9 @@ def resolve_kernel(name: str, given: Kernel, coordinates: Coordinates, backend: 
         if np.ma.is_masked(value):
             raise ValueError(f"{user} has masked entries in its {parameter}. Fill or drop them.")
     if isinstance(kernel, GraphKernel):
-        kernel.adjacency = checked_adjacency(user, kernel.adjacency)
-        check_nodes(user, kernel, coordinates.get(kernel.column, user))
+        nodes = coordinates.get(kernel.column, user)
+        kernel.adjacency = checked_adjacency(user, kernel.adjacency, nodes)
+        check_nodes(user, kernel, nodes)
         return kernel
     if not (isinstance(kernel.order, Integral) and kernel.order in (1, 2)):
         raise ValueError(f"{user} has order={kernel.order!r}. Use 1 or 2.")

@@ -7,10 +7,12 @@ from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 
 from ffccrf._support.pickling import Stored
-from ffccrf._support.types import Column, Floats
+from ffccrf._support.types import Column, Floats, Indices
 
 # Weights that were computed in float32, once from each end, may differ by this share.
 _ASYMMETRY = 1e-5
+# A matrix holds a few bytes for each number up to its greatest node.
+_MAX_LABEL = 10**7
 
 
 class GraphKernel(Stored, BaseEstimator):
@@ -21,10 +23,11 @@ class GraphKernel(Stored, BaseEstimator):
 
     Parameters
     ----------
-    adjacency : sparse matrix or array-like of shape (n_nodes, n_nodes)
+    adjacency : sparse matrix, array-like or data frame of shape (n_nodes, n_nodes)
         Symmetric, non-negative weights. It covers the nodes of new rows too. The diagonal joins
         rows at the same node; where it is 0, the node's strongest edge takes its place, or 1 if
-        the node has no edge.
+        the node has no edge. A pandas frame is read by its labels, in whatever order, if they are
+        the whole numbers in `column`; otherwise node i is its i-th row.
     column : str or int
         The name or position of the column that holds each row's node, from 0 to ``n_nodes − 1``.
     on : {"outputs", "residuals"}, default="outputs"
@@ -67,8 +70,11 @@ class GraphKernel(Stored, BaseEstimator):
         return f"kernel on {self.on}: {name}, in a graph of {self.adjacency.shape[0]:,} nodes"
 
 
-def checked_adjacency(user: str, given: Any) -> csr_array:
-    """Return the weights in float64, exactly symmetric."""
+def checked_adjacency(user: str, given: Any, nodes: Floats) -> csr_array:
+    """Return the weights in float64, exactly symmetric, with node i in row i."""
+    labels = None
+    if hasattr(given, "loc") and given.ndim == 2:
+        given, labels = _by_label(given)
     matrix = given if issparse(given) else np.asarray(given)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.shape[0]:
         raise ValueError(
@@ -92,7 +98,24 @@ def checked_adjacency(user: str, given: Any) -> csr_array:
             f"{user} has an adjacency that is not symmetric. Pass adjacency.maximum(adjacency.T), "
             "which joins two nodes if either lists the other."
         )
-    return csr_array(matrix.maximum(matrix.T))
+    matrix = csr_array(matrix.maximum(matrix.T))
+    if labels is None or not np.isin(nodes[~np.isnan(nodes)], labels).all():
+        return matrix
+    edges, size = matrix.tocoo(), labels.max() + 1
+    return csr_array((edges.data, (labels[edges.row], labels[edges.col])), shape=(size, size))
+
+
+def _by_label(frame: Any) -> tuple[Any, Indices | None]:
+    """Return a frame's weights, columns in the rows' order, and its labels if they are nodes."""
+    # A CSV file gives the columns' labels back as text.
+    rows, columns = (labels.map(lambda v: str(v).removesuffix(".0")) for labels in frame.axes)
+    if not rows.is_unique:
+        return frame, None
+    if sorted(rows) == sorted(columns):
+        frame = frame.iloc[:, columns.get_indexer(rows)]
+    if not all(label.isdecimal() and int(label) < _MAX_LABEL for label in rows):
+        return frame, None
+    return frame, rows.astype(np.intp).to_numpy()
 
 
 def check_nodes(user: str, kernel: GraphKernel, nodes: Floats) -> None:
