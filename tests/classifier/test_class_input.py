@@ -64,6 +64,7 @@ def test_bad_parameters(parameters, message):
         make_classifier(**parameters).fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:Column .p1. holds")
 def test_bad_columns():
     model = make_classifier().fit(X, y)
     with pytest.raises(ValueError, match=r"negative probabilities in column 'p1'.*softmax"):

@@ -10,6 +10,7 @@ from scipy.special import log_softmax
 from ffccrf._discrete.inference import ClassInference
 from ffccrf._discrete.predictive import HeldOutGraph, held_out_labels
 from ffccrf._discrete.temperature import fit_temperature, logits_of
+from ffccrf._support.significance import is_significant
 from ffccrf._support.types import Floats, Mask
 
 # The quantile of the held-out rows' support, below which the weights were hardly tested.
@@ -36,8 +37,7 @@ def calibrate(inference: ClassInference, graphs: Sequence[HeldOutGraph]) -> Verd
 
 
 def is_clearly_above(first: Floats | Mask, second: Floats | Mask) -> bool:
-    gains = np.subtract(first, second, dtype=np.float64)
-    return bool(gains.sum() > _LEAST_T * gains.std() * np.sqrt(len(gains)) + 1e-9)
+    return is_significant(np.subtract(first, second, dtype=np.float64), _LEAST_T)
 
 
 def simplest_of_the_best(verdicts: Sequence[Verdict]) -> Verdict:

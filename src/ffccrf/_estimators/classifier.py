@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, clone
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +18,7 @@ from ffccrf._estimators.classification.training import train
 from ffccrf._estimators.parameters import seed_of
 from ffccrf._estimators.summary import Summary, summarize
 from ffccrf._support.types import Column, Floats, Indices, Seed
-from ffccrf._table.labels import read_classes, read_known_classes
+from ffccrf._table.labels import read_classes, read_known_classes, read_true_labels
 from ffccrf._table.table import Table
 
 
@@ -260,6 +261,29 @@ class FFCCRFClassifier(ClassifierMixin, FieldEstimator):
         """
         predictor, table = self._predictor(), self._new_table(X)
         return predictor.probabilities(table, self._known(y_known, table))
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Predict all rows of X together, and return the accuracy on those that have a label.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_rows, n_columns)
+            New rows, with the columns seen in `fit`.
+        y : array-like of shape (n_rows,)
+            The true labels. Rows that hold `unlabeled` or a gap are left out.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        float
+            The share of the labelled rows that are predicted right.
+        """
+        predicted = self.predict(X)
+        rows, labels = read_true_labels(y, Table(X), self.classes_, self.unlabeled)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        places = np.searchsorted(self.classes_, predicted[rows])
+        return float(accuracy_score(labels, places, sample_weight=weights))
 
     def sample_y(
         self,

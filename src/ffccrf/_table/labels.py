@@ -1,12 +1,13 @@
 """Class labels of any type, as places among the sorted classes, with −1 for none."""
 
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import column_or_1d
 
-from ffccrf._support.types import Indices
+from ffccrf._support.types import Indices, Mask
 from ffccrf._table.columns import factorize_objects
 from ffccrf._table.table import Table
 from ffccrf._table.targets import aligned
@@ -21,7 +22,7 @@ _TO_REGRESS = "Use FFCCRFRegressor for numbers, or bin them into classes."
 def read_classes(y: Any, table: Table, unlabeled: Any) -> tuple[NDArray[Any], Indices]:
     """Return the classes, and each row's place among them."""
     codes, levels = _factorized(y, table, "y")
-    if (codes < 0).any() and (unlabeled is None or factorize_objects([unlabeled])[1]):
+    if (codes < 0).any() and not _marks_gaps(unlabeled):
         raise ValueError(
             "y contains NaN, None or masked values. Drop those rows, or pass unlabeled=np.nan to "
             "learn from them as rows without a label."
@@ -64,8 +65,41 @@ def read_known_classes(
     return np.append(places, -1)[codes]
 
 
+def read_true_labels(
+    y: Any, table: Table, classes: NDArray[Any], unlabeled: Any
+) -> tuple[Mask, Indices]:
+    """Return which rows have a label, and its place among the `classes`: −1 if it is new."""
+    codes, levels = _factorized(y, table, "y")
+    is_class = np.array([not _is_mark(level, unlabeled) for level in levels.tolist()], dtype=bool)
+    if not is_class.any():
+        raise ValueError("y has no label to score, only gaps or the value given as unlabeled=.")
+    if isinstance(levels[is_class][0], str) != isinstance(classes[0], str):
+        raise ValueError(
+            f"y holds labels such as {levels[is_class].tolist()[0]!r}, but the classes are such as "
+            f"{classes.tolist()[0]!r}. Convert y to the type that it had in fit."
+        )
+    rows = np.append(is_class, False)[codes]
+    return rows, _places(levels, classes)[codes[rows]]
+
+
 def _is_mark(level: Any, unlabeled: Any) -> bool:
-    return level in factorize_objects([unlabeled])[1]
+    """A file may have made text of the mark, or a number: −1, −1.0 and "-1" are all one."""
+    if unlabeled is None:
+        return False
+    if isinstance(level, str) and isinstance(unlabeled, str):
+        return level == unlabeled  # "1" and "01" may be two codes
+    return bool(_meaning(level) == _meaning(unlabeled))
+
+
+def _marks_gaps(unlabeled: Any) -> bool:
+    return _is_mark(np.nan, unlabeled)
+
+
+def _meaning(label: Any) -> Any:
+    """Return the number that text spells, and None for any kind of gap."""
+    with suppress(ValueError):
+        label = float(label) if isinstance(label, str | bytes) else label
+    return label if factorize_objects([label])[1] else None
 
 
 def _places(levels: NDArray[Any], classes: NDArray[Any]) -> Indices:

@@ -13,6 +13,7 @@ from ffccrf._base_models.default_classifiers import default_classifiers
 from ffccrf._base_models.fitting import fit_base_models
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._discrete.nodes import ClassNodes
+from ffccrf._estimators.classification.base_checks import teaching_every_class, warn_of_order
 from ffccrf._estimators.classification.components import NAMES, PrincipalComponents
 from ffccrf._estimators.classification.fitted import ClassBlend
 from ffccrf._estimators.inputs import Splits, TrainingTable, fold_plan
@@ -85,7 +86,12 @@ def fit_bases(
     components: PrincipalComponents | None,
 ) -> ClassBases:
     rows, plan = data.base_rows(classes=classes), fold_plan(options, splits)
-    models, predictions = fit_base_models(adapters_of(listed), rows, plan)
+    models = adapters_of(listed)
+    if not all(model.is_fitted for model in models):
+        plan = plan._replace(folds=teaching_every_class(plan.folds, data.y, classes))
+    models, predictions = fit_base_models(models, rows, plan)
+    for model, prediction in zip(models, predictions, strict=True):
+        warn_of_order(model, prediction, data.y, classes)
     values = {} if components is None else components.read(data.table)
     blend = ClassBlend.of(data.y, predictions)
     return ClassBases(data, splits, classes, models, predictions, blend, values)

@@ -9,6 +9,7 @@ from ffccrf._discrete.field import ClassField
 from ffccrf._discrete.nodes import UNKNOWN, ClassNodes
 from ffccrf._discrete.predictive import HeldOutGraph
 from ffccrf._estimators.classification.bases import ClassBases
+from ffccrf._estimators.classification.revisits import Visits
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import Options
 from ffccrf._graph.rows import Rows
@@ -43,6 +44,7 @@ def hold_out(
     options: Options,
     bases: ClassBases,
     kernels: KernelSet,
+    visits: Visits,
     linking: list[int],
     complete: Complete | None = None,
 ) -> HeldOutRows:
@@ -61,6 +63,7 @@ def hold_out(
         if plan.neighbours is not None and len(plan.neighbours) and kernels.named:
             old = own.take(plan.neighbours)
             new = new.linked_to(old.as_neighbours(complete(old) if complete else old.indicators))
+        new = visits.parted(new, plan.predicted)
         truth = np.where(np.isin(plan.predicted, plan.scored, kind="table"), new.labels, UNKNOWN)
         for batch in new.rows.batches():
             if (truth[batch] != UNKNOWN).any():

@@ -23,6 +23,7 @@ from ffccrf._discrete.pseudo_likelihood import ClassConditionals
 from ffccrf._discrete.weights import ClassWeights, Evidence
 from ffccrf._estimators.classification.bases import ClassBases
 from ffccrf._estimators.classification.held_out import HeldOutRows, hold_out
+from ffccrf._estimators.classification.revisits import Visits
 from ffccrf._estimators.classification.settings import ClassificationOptions
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import initial_weights, runner_of
@@ -47,20 +48,22 @@ def learn_field(
     options: ClassificationOptions, objective: str, bases: ClassBases, kernels: KernelSet
 ) -> LearnedField:
     nodes = bases.nodes(kernels)[0]
+    visits = Visits.of(bases.data, bases.splits.sets, kernels, nodes.rows)
+    nodes = visits.parted(nodes)
     # Where a kernel is not normalised, its size depends on which rows take part.
     sizes = kernel_sizes((nodes.labelled() if objective == "pseudo_likelihood" else nodes).rows)
     n_classes = nodes.n_classes if options.compatibility == "learned" else None
     prior = Prior(len(bases.estimators), sizes, n_classes)
     if objective == "predictive":
         linking = [] if options.neighbors == "train" else list(range(len(sizes)))
-        held_out = hold_out(options, bases, kernels, linking)
+        held_out = hold_out(options, bases, kernels, visits, linking)
         optimum, offers = _learn_to_predict(options, prior, held_out)
     else:
         optimum = _learn_gibbs_field(options, objective, nodes, prior, bases.data.seed)
         field = optimum.weights
         linking = [] if options.neighbors == "train" else field.active()
         complete = partial(completed, field) if objective == "likelihood" else None
-        held_out = hold_out(options, bases, kernels, linking, complete)
+        held_out = hold_out(options, bases, kernels, visits, linking, complete)
         offers = [_as_gibbs(options, field, share) for share in _shares(options, linking)]
 
     labelled = nodes.labelled()
