@@ -31,7 +31,7 @@ DEFAULTS = {"is_encoded": True, "group_column": None}
 
 def check(new, seen=SALES, **options):
     schema, _ = Schema.of(Table(seen), **DEFAULTS | options)
-    return schema.groups(Table(new, list(seen.columns)))
+    return schema.groups(schema.read(Table(new, list(seen.columns)), (), may_move=False))
 
 
 def changed(name, change):

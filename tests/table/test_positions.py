@@ -3,13 +3,16 @@ import pickle
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from shapely import Point, Polygon, contains_xy
+from shapely import Point, Polygon, box, contains_xy
 from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
 
-from ffccrf import FFCCRFRegressor, GaussianKernel
+from ffccrf import FFCCRFRegressor, GaussianKernel, LocalKriging
 from ffccrf._base_models.encoder import table_encoder
+from ffccrf._table.geometry import check_reference_system
 from ffccrf._table.positions import Positions, read_positions
 from ffccrf._table.table import Table
 
@@ -118,3 +121,67 @@ def test_bad_geometries():
         model_on(["geometry"], DummyRegressor()).fit(places(), LABELS)
     with pytest.raises(ValueError, match=r"latitudes beyond ±90.*\(longitude, latitude\)"):
         read_positions(Table(gpd.GeoDataFrame(geometry=[Point(35, 139)], crs=4326)), None)
+
+
+@pytest.mark.parametrize("code", [3035, 31467, 2263, 4326])
+@pytest.mark.parametrize("spelling", ["WKT1_ESRI", "WKT1_GDAL"])
+def test_a_reference_system_in_any_spelling(code, spelling):
+    frame = places(code)
+    respelled = frame.set_crs(frame.crs.to_wkt(spelling), allow_override=True)
+    check_reference_system(respelled.geometry, frame.crs.srs, "geometry")
+    with pytest.raises(ValueError, match="to_crs"):
+        check_reference_system(respelled.geometry, "EPSG:3857", "geometry")
+
+
+def boreholes(z, crs=32633):
+    return gpd.GeoDataFrame(geometry=gpd.points_from_xy(X.round(), Y.round(), z), crs=crs)
+
+
+@pytest.mark.parametrize(
+    ("z", "crs", "expected"),
+    [
+        (SIZE, 32633, Positions(None, (*AXES, "geometry.z"))),
+        (SIZE, 4326, Positions(AXES[::-1], ("geometry.z",))),
+        (0 * SIZE, 32633, Positions(None, AXES)),  # many files give every point a height of 0
+        (np.append(np.nan, SIZE[1:]), 32633, Positions(None, AXES)),
+    ],
+)
+def test_heights_that_differ_are_part_of_the_position(z, crs, expected):
+    assert read_positions(Table(boreholes(z, crs)), None) == expected
+
+
+@pytest.mark.parametrize("model", [LocalKriging(), FFCCRFRegressor(kernels=[], cv=2)])
+def test_models_use_the_height_and_tell_its_absence(model):
+    frame, y = boreholes(SIZE), np.sin(2 * SIZE) + X.round()
+    model.fit(frame[:120], y[:120])
+    assert model.score(frame[120:], y[120:]) > 0.97
+    with pytest.warns(UserWarning, match=r"had a height \(Z\) in fit"):
+        flat = model.predict(boreholes(None))
+    assert_allclose(flat, model.predict(boreholes(0 * SIZE + np.median(SIZE[:120]))))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("west", [250, 177, -110])
+@pytest.mark.parametrize("form", ["points", "polygons", "pandas", "polars", "array"])
+def test_longitudes_mean_the_same_in_either_convention(form, west):
+    def table(lon):
+        points = gpd.points_from_xy(lon, Y, crs=4326)
+        return {
+            "points": gpd.GeoDataFrame(geometry=points),
+            "polygons": gpd.GeoDataFrame(geometry=box(lon - 0.1, Y - 0.1, lon + 0.1, Y), crs=4326),
+            "pandas": pd.DataFrame({"lon": lon, "lat": Y}),
+            "polars": pl.DataFrame({"lon": lon, "lat": Y}),
+            "array": np.c_[lon, Y],
+        }[form]
+
+    if form in ("points", "polygons"):
+        model = FFCCRFRegressor(kernels=[], cv=2, neighbors="batch")
+    else:
+        near = GaussianKernel(latlon=(1, 0), bandwidth=60.0, on="residuals")
+        model = FFCCRFRegressor([("ridge", Ridge())], [("near", near)], cv=2)
+    lon = west + X
+    other = table(lon % 360 if west < 0 else (lon + 180) % 360 - 180)
+    before = repr(other)
+    model.fit(table(lon), LABELS + X)
+    assert_allclose(model.predict(other), model.predict(table(lon)), atol=1e-3)
+    assert repr(other) == before

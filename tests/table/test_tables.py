@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from oracle import Dense, make_model, make_table, one_kernel_model, rmse
@@ -61,6 +62,8 @@ FORMS = {
     "unnamed": lambda X: X.set_axis([7, 0, 3, 1], axis=1),
     "constant columns": lambda X: X.assign(one=1.0, word="same", empty=np.nan),
     "polars": to_polars,
+    "arrow from polars": lambda X: pa.table(to_polars(X)),
+    "arrow categories": lambda X: pa.table(to_polars(X).cast({"colour": pl.Categorical})),
     "polars types": lambda X: to_polars(X).cast(
         {"colour": pl.Categorical, "count": pl.Int8, "flag": pl.Boolean, "day": pl.Date}
     ),

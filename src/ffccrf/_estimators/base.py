@@ -20,6 +20,9 @@ class FieldEstimator(Stored, BaseEstimator):
 
     estimators: Sequence[tuple[str, Any]] | None
     kernels: Any
+    neighbors: Any
+    estimators_: list[tuple[str, Any]]
+    _fitted: Any
     # For the pickles and subclasses of releases that lacked this parameter.
     coordinates: Any = None
     # No part may bear these names. A part may bear that of any other parameter, and then wins.
@@ -112,4 +115,8 @@ class FieldEstimator(Stored, BaseEstimator):
             validate_data(self, table.native(), reset=False, skip_check_array=True)
         except ValueError as error:
             raise ValueError(f"{error}\nPass the columns seen in fit, in that order.") from None
-        return table
+        parts = named_parts(self.estimators, self.kernels)
+        pairs = (getattr(part, "latlon", None) for _, part in parts)
+        longitudes = {pair[1] for pair in pairs if pair is not None}
+        only_reads = all(model.is_measurement for model in adapters_of(self.estimators_))
+        return self._fitted.schema.read(table, longitudes, only_reads and self.neighbors == "batch")

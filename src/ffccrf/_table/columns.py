@@ -48,6 +48,20 @@ def unmasked(values: Any) -> Any:
     return np.where(values.mask, np.array(None), values.data.astype(object))
 
 
+def without_views(table: Any) -> Any:
+    """Return an Arrow table with plain text for the views of polars, which Arrow cannot index."""
+    import pyarrow as pa
+
+    def plain(kind: Any) -> Any:
+        if pa.types.is_dictionary(kind):
+            return pa.dictionary(kind.index_type, plain(kind.value_type), kind.ordered)
+        views = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}
+        return views.get(str(kind), kind)
+
+    schema = pa.schema([field.with_type(plain(field.type)) for field in table.schema])
+    return table if schema.equals(table.schema) else table.cast(schema)
+
+
 def parse_array(values: NDArray[Any]) -> Parsed:
     if values.dtype in (np.float32, np.float64):
         return Parsed("number", NUMBERS, values)

@@ -35,14 +35,14 @@ def read_positions(
     listed = [table.position(column, "coordinates") for column in named]
     if coordinates is None or (listed and all(table.kind(j) == "time" for j in listed)):
         listed = geometries[:1] + listed
-    spelled = (axis for j in listed for axis in table.axes_of(j) or [j])
+    spelled = (axis for j in listed for axis in table.used_axes_of(j) or [j])
     # Within a graph the group column is constant, and base models do not see it.
     chosen = [j for j in dict.fromkeys(spelled) if j != group_position]
     for position in chosen:
         table.finite_numbers(position, "coordinates")
     latlon = None
     for geometry in geometries:
-        lon, lat = table.axes_of(geometry)
+        lon, lat, _ = table.axes_of(geometry)
         if not latlon and {lon, lat} <= {*chosen} and is_geographic(table.geometries[geometry]):
             _check_latitudes(table, geometry, lat)
             latlon = table.name(lat), table.name(lon)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from ffccrf._support.pickling import Stored
-from ffccrf._support.types import Column
+from ffccrf._support.types import Column, Floats
 from ffccrf._table.columns import Kind
+from ffccrf._table.extents import extents_of
 from ffccrf._table.geometry import reference_system
 from ffccrf._table.table import Table
 from ffccrf._table.text import MAX_CATEGORIES
@@ -24,6 +25,8 @@ class Profile(Stored):
     n_categories: dict[int, int]
     spellings: dict[int, frozenset[str]]
     reference_systems: dict[int, str | None]
+    # Also for the axes of geometries. None in models of format 2.
+    extents: Floats | None = None
 
     @classmethod
     def of(cls, table: Table, group_position: int | None, is_encoded: bool) -> Self:
@@ -46,4 +49,5 @@ class Profile(Stored):
             {j: len(found) for j, found in levels.items()},
             spellings,
             {j: reference_system(column) for j, column in table.geometries.items()},
+            extents_of(table, table.features(group_position)),
         )

@@ -1,12 +1,14 @@
 """What ``fit`` remembers of a table, so that ``predict`` reads the next one alike."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Column, Indices
+from ffccrf._table.extents import warn_of_new_values
 from ffccrf._table.groups import read_groups
+from ffccrf._table.new_rows import conformed
 from ffccrf._table.positions import Positions, read_positions
 from ffccrf._table.profile import Profile
 from ffccrf._table.table import Table
@@ -42,10 +44,21 @@ class Schema(Stored):
         positions = read_positions(table, coordinates, position)
         return cls(position, codes, positions, Profile.of(table, position, is_encoded)), groups
 
+    def read(self, table: Table, longitudes: Iterable[Column], may_move: bool) -> Table:
+        """Check that a new table holds what that of ``fit`` did, and give it the same conventions.
+
+        Rows `may_move` as a whole if only their distances from each other count.
+        """
+        if self.profile is None:
+            return table
+        check_types(table, self.profile, self.group_position)
+        if (extents := self.profile.extents) is not None:
+            coordinates = self.positions.columns if self.positions else ()
+            table = conformed(table, extents, longitudes)
+            warn_of_new_values(table, extents, coordinates, may_move)
+        return table
+
     def groups(self, table: Table) -> Indices | None:
-        """Check that a new table's columns hold what they did in ``fit``; return its groups."""
-        if self.profile is not None:
-            check_types(table, self.profile, self.group_position)
         if self.group_position is None:
             return None
         return read_groups(table, self.group_position, self.group_codes)[0]

@@ -21,11 +21,13 @@ from ffccrf._table.columns import (
     parse_pandas,
     parse_series,
     unmasked,
+    without_views,
 )
-from ffccrf._table.geometry import AXES, inner_points
+from ffccrf._table.geometry import AXES, heights, inner_points
 
 # The types of columns that polars and Arrow turn into floats together.
 _PLAIN_TYPES = {nw.Float64, nw.Float32, nw.Int64, nw.Int32, nw.Int16, nw.Int8}
+_SHORT_ROWS = 10_000
 
 
 class NestedCellsError(ValueError, TypeError):
@@ -36,8 +38,8 @@ class Table:
     """The columns of an array or a data frame, by position.
 
     `names` are those seen in ``fit``, so that an array may stand in for a frame in ``predict``.
-    A geometry column gives two more, such as "geometry.x" and "geometry.y". Their positions follow
-    those of X's own, which alone count in `names`, `n_columns` and `native`.
+    A geometry column gives three more, such as "geometry.x", "geometry.y" and "geometry.z". Their
+    positions follow those of X's own, which alone count in `names`, `n_columns` and `native`.
     """
 
     def __init__(self, X: Any, names: Sequence[str] | None = None) -> None:
@@ -51,6 +53,8 @@ class Table:
             data = check_array(unmasked(X), dtype=None, ensure_all_finite=False, input_name="X")
         elif 0 in data.shape:
             raise ValueError(f"X has shape {data.shape}: pass at least one row and one column.")
+        elif data.implementation.is_pyarrow():
+            data = nw.from_native(without_views(X))
         self._data: Any = data
         self._is_frame = isinstance(data, nw.DataFrame)
         self._labels: list[Any] = data.columns if self._is_frame else []
@@ -92,14 +96,29 @@ class Table:
         found.sort(key=lambda j: frame.columns[j] != active)
         return {j: GeoSeries(frame.iloc[:, j]) for j in found}
 
+    @property
+    def width(self) -> int:
+        """The number of columns, with those that geometries give."""
+        return self.n_columns + len(self._derived)
+
     def axes_of(self, geometry: int) -> list[int]:
-        """Return the positions of a geometry column's x and y."""
+        """Return the positions of a geometry column's x, y and z."""
         return [position for position, (source, _) in self._derived.items() if source == geometry]
 
+    def used_axes_of(self, geometry: int) -> list[int]:
+        """Return `axes_of`, less z unless every place has a height and the heights differ."""
+        if not (axes := self.axes_of(geometry)):
+            return []
+        x, z = (self.numbers(axis, "The geometry") for axis in axes[::2])
+        z = z[~np.isnan(x)]
+        return axes if len(z) and np.ptp(z) > 0 else axes[:2]
+
     def features(self, without: int | None = None) -> list[int]:
-        """Return the positions of the columns to learn from: x and y in place of a geometry."""
+        """Return the positions of the columns to learn from: its axes in place of a geometry."""
         own = [j for j in range(self.n_columns) if j != without and j not in self.geometries]
-        return own + [j for j, (source, _) in self._derived.items() if source != without]
+        return own + sorted(
+            a for j in self.geometries if j != without for a in self.used_axes_of(j)
+        )
 
     def position(self, column: Column, user: str) -> int:
         """Find the column that `user`, a phrase for messages, asks for."""
@@ -136,7 +155,7 @@ class Table:
         """Return a column with NaN for its gaps and times in seconds, as a view where possible."""
         kind, _, values, _ = self._readable(position, user)
         if kind == "geometry":
-            axes = [self.name(axis) for axis in self.axes_of(position)]
+            axes = [self.name(axis) for axis in self.used_axes_of(position)]
             raise ValueError(
                 f"{user} needs numbers, but column {self.name(position)!r} holds geometries. "
                 f"Name its coordinates, {axes}."
@@ -165,6 +184,16 @@ class Table:
             matrix[:, place] = self.numbers(int(wanted[place]), user)
         self._refuse_infinities(matrix, positions, user)
         return matrix
+
+    def spans(self, positions: Sequence[int]) -> Floats:
+        """Return the least and the greatest of each of some columns of numbers, as (n, 2)."""
+        plain = np.array([j for j in positions if self._is_plain(j)], dtype=np.intp)
+        # A short table is quicker read at once, and a long one without a copy.
+        is_short = len(plain) and self.n_rows <= _SHORT_ROWS
+        read = dict(zip(plain.tolist(), self._block(plain).T, strict=True)) if is_short else {}
+        columns = (read[j] if j in read else self.numbers(j, "predict") for j in positions)
+        ends = [(np.fmin.reduce(column), np.fmax.reduce(column)) for column in columns]
+        return np.array(ends, dtype=np.float64).reshape(-1, 2)
 
     def varies(self, position: int) -> bool:
         values = self._readable(position, "The default base model").values
@@ -210,10 +239,27 @@ class Table:
             data = data[rows, :]
         return data.to_native() if self._is_frame else data
 
+    def replaced(self, position: int, values: Any) -> "Table":
+        """Return a table like this one, with other numbers or geometries in one of X's columns."""
+        if self._pandas is not None:
+            X = self._pandas.copy(deep=False)
+            X.isetitem(position, values)
+        elif self._is_frame:
+            column = nw.new_series(
+                self._labels[position], values, backend=self._data.implementation
+            )
+            X = self._data.with_columns(column).to_native()
+        else:
+            X = self._data.astype(np.result_type(self._data, np.float32))
+            X[:, position] = values
+        return Table(X, self.names or None)
+
     @cached_property
     def _derived(self) -> dict[int, tuple[int, int]]:
         """For each column that a geometry gives, the geometry's position and the axis."""
-        pairs = [(source, axis) for source in sorted(self.geometries) for axis in range(len(AXES))]
+        # Heights come last, so that the positions which stored models hold keep their meaning.
+        sources = sorted(self.geometries)
+        pairs = [(j, axis) for axes in ((0, 1), (2,)) for j in sources for axis in axes]
         return dict(enumerate(pairs, self.n_columns))
 
     def _column(self, position: int) -> Any:
@@ -256,7 +302,8 @@ class Table:
             if position not in self._derived:
                 raise ValueError("X lacks the geometry that it had in fit. Pass a GeoDataFrame.")
             source = self._derived[position][0]
-            points = map(parse_array, inner_points(self.geometries[source]))
+            shapes = self.geometries[source]
+            points = map(parse_array, (*inner_points(shapes), heights(shapes)))
             self._parsed.update(zip(self.axes_of(source), points, strict=True))
         elif position in self.geometries:
             self._parsed[position] = Parsed("geometry", GEOMETRIES)

@@ -9,6 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Floats, Indices
 from ffccrf._table.columns import parse_array, unmasked
+from ffccrf._table.extents import extent_of
 from ffccrf._table.table import Table
 
 
@@ -54,6 +55,8 @@ def read_target(y: Any, table: Table, name: Literal["y", "y_known"]) -> Floats:
             "y contains NaN. Fit on the rows that have a label; to fill gaps, pass all rows to "
             "predict with y_known=y."
         )
+    if name == "y_known":
+        extent_of(values, name)
     return column_or_1d(values, warn=name == "y")
 
 
