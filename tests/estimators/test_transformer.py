@@ -68,7 +68,7 @@ def test_quantiles_follow_a_skew_without_a_transformer():
 
 def test_columns_known_values_and_errors_are_in_the_units_of_y():
     X, y = prices(300)
-    guess = y * np.random.default_rng(1).lognormal(0, 0.3, 300)
+    guess = y * np.random.default_rng(1).lognormal(0, 0.1, 300)
     known, error = np.where(X[:, 0] < 0.5, y, np.nan), 1e-3 * y
 
     def fitted(transformer, scale, y_std):
@@ -80,8 +80,6 @@ def test_columns_known_values_and_errors_are_in_the_units_of_y():
         return model.predict_quantiles(table, SHARES, y_known=scale(known))
 
     found = fitted("log", lambda values: values, error)
-    # A guess below all labels moves up to them.
-    guess = np.maximum(guess, y.min())
     assert_allclose(found, np.exp(fitted(None, np.log, error / y)), rtol=1e-4)
     assert (found[X[:, 0] < 0.5] == y[X[:, 0] < 0.5, None]).all()
 

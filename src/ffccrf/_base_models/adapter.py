@@ -70,14 +70,24 @@ class Adapter:
         """Return a fitted copy."""
         if self.is_fitted:
             return replace(self, model=clone(self.model))
-        if rows.classes is not None:
-            return replace(self, model=fit_classifier(self.model, rows))
-        model = clone(self.model)
-        model.fit(rows.features(), rows.y.copy())
+        try:
+            return replace(self, model=_fitted_copy(self.model, rows))
+        except (TypeError, ValueError):
+            if not rows.geometry_axes():
+                raise
+        # Few models read shapes, and none says whether it does. The others get coordinates.
+        model = _fitted_copy(self.model, rows.with_plain_geometry())
+        if not _reads_coordinates(model, rows):
+            raise TypeError(
+                f"Base model {self.name!r} cannot be fitted to a geometry column. Put it in a "
+                "pipeline whose first step drops the geometry, or turns it into numbers."
+            )
         return replace(self, model=model)
 
     def predict(self, rows: BaseRows, with_variance: bool = False) -> BasePrediction:
         """Predict rows, whose labels, if they have some, may inform the others."""
+        if _reads_coordinates(self.model, rows):
+            rows = rows.with_plain_geometry()
         if rows.classes is None:
             values = column_or_1d(self.model.predict(rows.features()), dtype=np.float64)
         else:
@@ -111,3 +121,19 @@ class Adapter:
 
     def _stacked_fold(self, rows: BaseRows, fold: Fold) -> Floats:
         return self.predict_fold(rows, fold).stacked()
+
+
+def _fitted_copy(model: Any, rows: BaseRows) -> Any:
+    if rows.classes is not None:
+        return fit_classifier(model, rows)
+    model = clone(model)
+    model.fit(rows.features(), rows.y.copy())
+    return model
+
+
+def _reads_coordinates(model: Any, rows: BaseRows) -> bool:
+    """Whether a model was fitted to a geometry's coordinates, and not to its shapes."""
+    if not rows.table.geometries:
+        return False
+    seen = {*getattr(model, "feature_names_in_", ())} - {*rows.table.names}
+    return any(rows.table.name(j) in seen for j in rows.geometry_axes())

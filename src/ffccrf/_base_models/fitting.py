@@ -11,6 +11,7 @@ from ffccrf._base_models.frozen_parts import thawed
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._base_models.rows import BaseRows, FoldPlan
 from ffccrf._support.messages import warn_user
+from ffccrf._support.significance import is_significant
 from ffccrf._support.types import Fold
 
 # A fold's model has fewer rows to learn from, which seldom costs a fifth of the squared error.
@@ -77,8 +78,15 @@ def _warn_if_frozen(
         # A frozen model need not be one that can be fitted here. Then nothing clears it.
         finding = "could not be checked against a refitted copy"
     else:
-        own, unseen = (np.nanmean((p - truth[test]) ** 2) for p in (held_out.values[test], honest))
-        if own >= _SUSPICIOUS_RATIO * unseen:
+        own, unseen = (
+            np.square(values - truth[test]).reshape(len(test), -1).sum(axis=1)
+            for values in (held_out.values[test], honest)
+        )
+        # Each row's gain is relative, or a few large errors would hide a gain on all the others.
+        gains = np.nan_to_num((unseen - own) / (unseen + own + 1e-300))
+        if np.nanmean(own) >= _SUSPICIOUS_RATIO * np.nanmean(unseen) or not is_significant(
+            gains, 2
+        ):
             return
         finding = "predicts the training rows far better than a copy refitted without them"
     warn_user(

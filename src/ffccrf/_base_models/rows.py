@@ -40,6 +40,17 @@ class BaseRows:
         """Return X less its group column, as a copy, since a model may write to it or keep it."""
         return deepcopy(self.table.native(without=self.group_position))
 
+    def geometry_axes(self) -> list[int]:
+        """Return the positions of the coordinates that the table derives from its geometries."""
+        return [j for j in self.table.features(self.group_position) if j >= self.table.n_columns]
+
+    def with_plain_geometry(self) -> "BaseRows":
+        """Put columns of numbers, such as "geometry.x", in the place of each geometry."""
+        table, gone = self.table, {*self.table.geometries, self.group_position}
+        axes = {str(table.name(j)): table.numbers(j, "A base model") for j in self.geometry_axes()}
+        frame = table.native().iloc[:, [j for j in range(table.n_columns) if j not in gone]]
+        return replace(self, table=Table(frame.assign(**axes)), group_position=None)
+
     def in_y_units(self) -> "BaseRows":
         if self.transform is None:
             return self

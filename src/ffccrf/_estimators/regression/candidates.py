@@ -53,6 +53,11 @@ class Bases:
         return [(model.name, model.model) for model in self.models]
 
     @property
+    def blend(self) -> Floats:
+        """The best mixture of the predictions, on the modelled scale."""
+        return self.label_scale.restored(self.nodes(KernelSet([], "exact"))[0].blend)
+
+    @property
     def coordinates(self) -> Coordinates:
         named = {m.name: p.values for m, p in zip(self.models, self.predictions, strict=True)}
         return Coordinates(self.data.table, named, self.data.schema.group_position)

@@ -12,6 +12,7 @@ from ffccrf._gaussian.weights import learn_weights
 from ffccrf._learning.ascent import Schedule
 from ffccrf._learning.trials import plan_trials
 from ffccrf._support.sampling import sample_rows
+from ffccrf._support.significance import is_significant
 from ffccrf._support.types import Floats
 
 # The squared error must exceed a rival's by this factor, and by so many standard errors.
@@ -63,6 +64,6 @@ def cost_of_collapse(
     ratios = [
         own.sum() / other.sum()
         for other in np.square(rivals) + 1e-30
-        if np.sum(own - other) > _LEAST_T * np.std(own - other) * np.sqrt(len(own))
+        if is_significant(own - other, _LEAST_T)
     ]
     return float(max(ratios)) if max(ratios, default=0.0) > _LEAST_RATIO else None

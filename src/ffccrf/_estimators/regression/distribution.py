@@ -48,22 +48,21 @@ class Distribution:
         return mean, std
 
     def quantiles(self, scores: Floats) -> Floats:
-        """Return each row's value at some normal scores."""
+        """Return each row's value at some normal scores: (c,) for all rows, or (n, c)."""
         return self._values(scores, self._deviation(), slice(None))
 
-    def draws(self, scores: Floats) -> Floats:
-        """Turn (n, c) jointly normal scores into draws that have the `moments`."""
-        if self.transform is None:
-            return self.scale.restored(self.centre[:, None] + self._deviation()[:, None] * scores)
-        return self.quantiles(scores)
+    def modelled(self, scores: Floats, rows: Selection, deviation: Floats | None = None) -> Floats:
+        """Return some rows' values before the transform is undone."""
+        deviation = self._deviation() if deviation is None else deviation
+        errors = deviation[rows, None] * self.shape.at(scores, self.level[rows])
+        return self.scale.restored(self.centre[rows, None] + errors)
 
     def _deviation(self) -> Floats:
         return np.sqrt(self.usual + self.added)
 
     def _values(self, scores: Floats, deviation: Floats, rows: Selection) -> Floats:
-        errors = deviation[rows, None] * self.shape.at(scores, self.level[rows])
-        values = self.scale.restored(self.centre[rows, None] + errors)
-        return values if self.transform is None else self.transform.inverse(values)
+        values = self.modelled(scores, rows, deviation)
+        return values if self.transform is None else self.transform.of_forecasts(values)
 
 
 def normal_scores(quantiles: ArrayLike) -> Floats:

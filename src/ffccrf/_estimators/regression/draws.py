@@ -18,7 +18,7 @@ from ffccrf._support.types import Column, Floats
 _MAX_AXES = 4
 
 
-def residual_scores(
+def residual_errors(
     fitted: FittedRegression,
     beta: Floats,
     base_names: list[str],
@@ -26,8 +26,8 @@ def residual_scores(
     values: dict[Column, Floats],
     n_draws: int,
     rng: np.random.Generator,
-) -> Floats | None:
-    """Krige the training residuals over a kernel's columns; return the errors' normal scores."""
+) -> tuple[Floats, Floats] | None:
+    """Krige the residuals over a kernel's columns; return drawn errors and their variance."""
     kept, kernel = fitted.training, _strongest_kernel(fitted, beta, base_names)
     if kept is None or kernel is None:
         return None
@@ -38,16 +38,13 @@ def residual_scores(
     points, groups = read(values), nodes.rows.groups
     if nodes.y is not None:
         kriging = kriging.joined(KrigingLabels.of(points, nodes.y - nodes.blend, groups))
-    return scores_of(
-        kriging.draw_errors(points, groups, n_draws, rng), kriging.predict(points, groups)[1]
-    )
+    return kriging.draw_errors(points, groups, n_draws, rng), kriging.predict(points, groups)[1]
 
 
-def unlinked_scores(n_rows: int, n_labels: int, n_draws: int, rng: np.random.Generator) -> Floats:
-    """Without kernels, rows share only the error of the level that the labels gave the model."""
+def with_shared_level(scores: Floats, n_labels: int, rng: np.random.Generator) -> Floats:
+    """Even unlinked rows share the error of the level that the labels gave the base models."""
     shared = 1 / (n_labels + 1)
-    own = np.sqrt(1 - shared) * rng.standard_normal((n_rows, n_draws))
-    return own + np.sqrt(shared) * rng.standard_normal(n_draws)
+    return np.sqrt(1 - shared) * scores + np.sqrt(shared) * rng.standard_normal(scores.shape[1])
 
 
 def scores_of(errors: Floats, variance: Floats) -> Floats:

@@ -15,6 +15,7 @@ from ffccrf._gaussian.calibration import Calibration
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._graph.rows import Rows
 from ffccrf._graph.training_sums import LabelledRows
+from ffccrf._support.label_noise import label_weights
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats, Mask
 from ffccrf._table.schema import Schema
@@ -35,8 +36,7 @@ class LabelScale(Stored):
             centre, variance, blend = y.mean(), y.var(), fit_blend(bases, y)
         else:
             # A wild label that is known to be wild must not set the scale or the blend.
-            typical = y[y_std <= np.median(y_std)].var() or 1.0
-            weights = typical / (typical + y_std**2)
+            weights = label_weights(y - np.median(y), y_std**2)
             centre = np.average(y, weights=weights)
             variance = np.average((y - centre) ** 2, weights=weights)
             errors = [replace(base, values=np.sqrt(weights) * (base.values - y)) for base in bases]

@@ -13,7 +13,7 @@ from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._base_models.rows import BaseRows
 from ffccrf._estimators.parameters import runner_of
 from ffccrf._estimators.regression.distribution import Distribution
-from ffccrf._estimators.regression.draws import residual_scores, scores_of, unlinked_scores
+from ffccrf._estimators.regression.draws import residual_errors, scores_of, with_shared_level
 from ffccrf._estimators.regression.fitted import FittedRegression, LabelScale
 from ffccrf._estimators.regression.messages import warn_of_future, warn_of_prediction
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
@@ -88,13 +88,16 @@ class Predictor(NamedTuple):
         return _as_given(self._intervals(self.read(table, y_known))[0].quantiles(scores), y_known)
 
     def draws(self, table: Table, y_known: Floats | None, n_draws: int, seed: int) -> Floats:
-        rows = self.read(table, y_known)
-        distribution, posterior = self._intervals(rows, n_draws, seed)
-        if len(posterior.noise):
-            scores = scores_of(posterior.noise, posterior.marginal)
-        else:
-            scores = self._scores_given_labels(rows, n_draws, seed)
-        return _as_given(distribution.draws(scores), y_known)
+        """Take each row's quantile at jointly normal scores, which carry only the correlations."""
+        rows, rng = self.read(table, y_known), np.random.default_rng(seed)
+        calibration = self._calibration()
+        from_labels = calibration is not None and calibration.from_labels
+        kriged = self._kriged_errors(rows, n_draws, rng) if from_labels else None
+        distribution, field = self._intervals(rows, 0 if kriged else n_draws, seed)
+        scores = scores_of(*kriged or (field.noise, field.marginal))
+        if from_labels and not kriged:
+            scores = with_shared_level(scores, self.fitted.n_labels, rng)
+        return _as_given(distribution.quantiles(scores), y_known)
 
     def read(self, table: Table, y_known: Floats | None, with_variance: bool = True) -> NewRows:
         fitted, transform, given = self.fitted, self.fitted.transform, y_known
@@ -112,23 +115,24 @@ class Predictor(NamedTuple):
         rows = fitted.kernels.rows(values, table.n_rows, groups)
         return NewRows(table, base_rows, bases, self.scale.nodes(rows, bases, y_known), values)
 
-    def _scores_given_labels(self, rows: NewRows, n_draws: int, seed: int) -> Floats:
-        fitted, rng = self.fitted, np.random.default_rng(seed)
+    def _kriged_errors(
+        self, rows: NewRows, n_draws: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats] | None:
+        """Return draws of a base model's errors, or else of the residuals', and their variance."""
         for model, base in zip(self.models, rows.bases, strict=True):
             if base.variance is None:
                 continue
             if (errors := model.draw_errors(rows.base_rows, n_draws, rng)) is not None:
-                return scores_of(errors, base.variance)
-        if not fitted.kernels.named:
-            return unlinked_scores(len(rows.nodes), fitted.n_labels, n_draws, rng)
+                return errors, base.variance
         names, beta = [model.name for model in self.models], self.weights[len(self.models) :]
-        scores = residual_scores(fitted, beta, names, rows.nodes, rows.values, n_draws, rng)
-        if scores is not None:
-            return scores
-        # On a graph, or in many dimensions, there is no grid to refine.
-        request = replace(self._mean_request(), marginal_tol=_CALIBRATED_TOL, rough=True)
-        _, posterior = self._solve(rows, replace(request, n_draws=n_draws, draw_seed=seed))
-        return scores_of(posterior.noise, posterior.marginal)
+        return residual_errors(self.fitted, beta, names, rows.nodes, rows.values, n_draws, rng)
+
+    def _calibration(self) -> Calibration | None:
+        if self.options.variance != "calibrated":
+            return None
+        if self.fitted.calibration is None:
+            raise ValueError("This model was not fitted with variance='calibrated'. Fit it again.")
+        return self.fitted.calibration
 
     def _mean_request(self) -> Request:
         weights = self.weights * self.fitted.label_scale.scale**2
@@ -156,11 +160,9 @@ class Predictor(NamedTuple):
         self, rows: NewRows, n_draws: int = 0, seed: int = 0
     ) -> tuple[Distribution, Posterior]:
         fitted, kind = self.fitted, self.options.variance
-        calibration = fitted.calibration if kind == "calibrated" else None
-        if kind == "calibrated" and calibration is None:
-            raise ValueError("This model was not fitted with variance='calibrated'. Fit it again.")
+        calibration = self._calibration()
         request = self._mean_request()
-        if not (calibration and calibration.from_labels):
+        if n_draws or not (calibration and calibration.from_labels):
             tol = _CALIBRATED_TOL if calibration else _MARGINAL_TOL
             request = replace(
                 request,

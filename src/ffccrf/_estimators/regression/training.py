@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ffccrf._base_models.adapter import Adapter
+from ffccrf._base_models.rows import BaseRows
 from ffccrf._estimators.inputs import (
+    Splits,
+    TrainingTable,
     check_given_kernels,
     read_training_table,
     split_rows,
@@ -15,6 +18,7 @@ from ffccrf._estimators.inputs import (
 from ffccrf._estimators.kernel_choice import choose_kernels
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import searches
+from ffccrf._estimators.regression.back_transform import given_other_labels, matched_to_labels
 from ffccrf._estimators.regression.bases import base_names, fit_bases
 from ffccrf._estimators.regression.calibrating import calibrate
 from ffccrf._estimators.regression.candidates import Bases, CandidateField, learn_field
@@ -22,6 +26,7 @@ from ffccrf._estimators.regression.collapse import cost_of_collapse
 from ffccrf._estimators.regression.fitted import FittedRegression, LabelScale
 from ffccrf._estimators.regression.idle_models import needed_models, with_only
 from ffccrf._estimators.regression.messages import warn_of_coupling, warn_of_learning
+from ffccrf._estimators.regression.noisy_labels import working_labels
 from ffccrf._estimators.regression.novelty import Novelty
 from ffccrf._estimators.regression.settings import RegressionOptions, learning_setting
 from ffccrf._estimators.regression.training_rows import TrainingRows
@@ -50,11 +55,12 @@ def train(
     holds_out = options.variance == "calibrated" or learning_setting(options, 0).needs_folds
     splits = split_rows(options, data, given, holds_out)
     rows = data.base_rows(transform=transform, given_y=y, given_y_std=y_std)
-    listed, predictions, unweighted = fit_bases(options, data, splits, rows)
-    used = _in_the_field(options, listed, unweighted, given)
-    models, predictions = list(compress(listed, used)), list(compress(predictions, used))
-    scale = LabelScale.of(data.y, predictions, data.y_std)
-    bases = Bases(data, rows, splits, models, predictions, scale)
+    listed, bases = _fit_bases(options, data, rows, splits, given)
+    if transform is not None and y_std is not None:
+        modelled, errors = working_labels(transform, y, y_std, bases.blend)
+        data = replace(data, y=modelled, y_std=errors)
+        rows = replace(rows, y=modelled, y_std=errors)
+        listed, bases = _fit_bases(options, data, rows, splits, given)
     scorers = scorers_of(bases.nodes(KernelSet([], given.backend))[0].take(splits.distinct))
     found = next((model.positions for model in listed if model.positions is not None), None)
     kernels = choose_kernels(options, data, given, bases.coordinates, splits, scorers, found)
@@ -70,12 +76,21 @@ def train(
     )
 
 
-def _in_the_field(
-    options: RegressionOptions, listed: list[Adapter], unweighted: set[str], given: KernelSet
-) -> list[bool]:
-    """An `unweighted` model is left out, unless the user's weights or kernels ask for it."""
+def _fit_bases(
+    options: RegressionOptions,
+    data: TrainingTable,
+    rows: BaseRows,
+    splits: Splits,
+    given: KernelSet,
+) -> tuple[list[Adapter], Bases]:
+    """Return all base models, and those that enter the field."""
+    listed, predictions, unweighted = fit_bases(options, data, splits, rows)
+    # The user's own weights or kernels may ask for a model that would get no weight.
     left_out = unweighted - {column for _, kernel in given.named for column in used_columns(kernel)}
-    return [options.alpha_init is not None or model.name not in left_out for model in listed]
+    used = [options.alpha_init is not None or model.name not in left_out for model in listed]
+    models, predictions = list(compress(listed, used)), list(compress(predictions, used))
+    scale = LabelScale.of(data.y, predictions, data.y_std)
+    return listed, Bases(data, rows, splits, models, predictions, scale)
 
 
 def _with_idle_models(
@@ -124,9 +139,13 @@ def _finish(
     transform: LabelTransform | None,
 ) -> FittedRegression:
     calibrates = options.variance == "calibrated"
-    calibration, novelty, _ = (
+    calibration, novelty, held_out = (
         calibrate(options, bases, field) if calibrates else (None, Novelty(), None)
     )
+    if transform is not None:
+        transform = matched_to_labels(
+            transform, bases, *held_out or given_other_labels(bases, field)
+        )
     keeps_rows = options.neighbors != "batch" and field.kernels.named
     return FittedRegression(
         bases.data.schema,

@@ -31,15 +31,18 @@ class LabelTransform(Stored):
     labels: tuple[float, float]
     limits: tuple[float, float]
     sign: float = 1.0
+    # Modelled values, above those that they are mapped to on the way back: see `back_transform`.
+    knots: Floats | None = None
+    # Before format 3, a base prediction below all labels was raised to the least of them.
+    clips_predictions: bool = True
 
     @classmethod
     def fit(cls, transformer: Any, y: Floats) -> "LabelTransform":
         labels = float(y.min()), float(y.max())
         if isinstance(transformer, str):
             lowest = -np.inf if transformer == "log" or labels[0] < 0 else 0.0
-            return cls(
-                transformer, labels, (lowest, 1e50 if transformer == "sqrt" else _GREATEST_LOG)
-            )
+            limits = lowest, 1e50 if transformer == "sqrt" else _GREATEST_LOG
+            return cls(transformer, labels, limits, clips_predictions=False)
         fitted = cls(clone(transformer).fit(y[:, None].copy()), labels, (-np.inf, np.inf))
         distinct = np.unique(y)
         modelled = fitted.checked(distinct, "y")
@@ -55,7 +58,7 @@ class LabelTransform(Stored):
             )
         span = float(np.ptp(modelled)) or 1.0
         limits = fitted._reach(modelled[0], -span), fitted._reach(modelled[-1], span)
-        return replace(fitted, limits=limits)
+        return replace(fitted, limits=limits, clips_predictions=False)
 
     def checked(self, values: Floats, name: str) -> Floats:
         """Transform labels, which may have gaps, and refuse those that have no image."""
@@ -73,12 +76,34 @@ class LabelTransform(Stored):
         return modelled
 
     def of_predictions(self, values: Floats) -> Floats:
-        """Transform guesses at y. One below all labels may have no image, and moves up to them."""
-        return self._forward(np.maximum(values, self.labels[0]))
+        """Transform guesses at y. One that has no image counts as the nearest label."""
+        if self.clips_predictions:
+            return self._forward(np.maximum(values, self.labels[0]))
+        low, high = self.inverse(np.array(self.limits))
+        has_image = (values > low) & (values < high)
+        if self.transformer in ("sqrt", "log1p"):
+            has_image |= values == 0
+        return self._forward(np.where(has_image, values, np.clip(values, *self.labels)))
+
+    def of_forecasts(self, modelled: Floats) -> Floats:
+        """Return the values of y that stand for some of a forecast's modelled ones."""
+        if self.knots is None:
+            return self.inverse(modelled)
+        (sources, targets), half = self.knots, self.knots.shape[1] // 2
+        mapped = np.interp(modelled, sources, targets)
+        # Beyond the labels, the map goes on as it does over the outer part of the knots.
+        for end, inner, side in ((0, half // 2, np.minimum), (-1, -1 - half // 2, np.maximum)):
+            slope = (targets[end] - targets[inner]) / (sources[end] - sources[inner] or np.inf)
+            mapped += slope * side(modelled - sources[end], 0.0)
+        values = self.inverse(mapped)
+        # An interval that starts a rounding error above the least label would miss every zero.
+        for label in self.labels:
+            values[np.abs(values - label) <= 1e-12 * (abs(label) or self.labels[1])] = label
+        return values
 
     def of_errors(self, y: Floats, y_std: Floats) -> Floats:
         """Carry measurement errors over, by the slope across one deviation either way."""
-        low, high = np.maximum(y - y_std, self.labels[0]), y + y_std
+        low, high = np.clip([y - y_std, y + y_std], *self.labels)
         rise = self._forward(high) - self._forward(low)
         return np.divide(rise * y_std, high - low, out=np.zeros(len(y)), where=high > low)
 

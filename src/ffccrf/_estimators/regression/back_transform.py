@@ -1,0 +1,76 @@
+"""Making predictions under a transformer add up to the labels, in the units of y.
+
+Where the modelled errors are far from normal, as with many zeros under a logarithm, a sliver of
+their upper tail decides the mean of y. A right forecast has the labels' own distribution when its
+rows are pooled. So the pooled held-out forecasts are mapped onto the labels, quantile by quantile.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ffccrf._estimators.regression.candidates import Bases, CandidateField
+from ffccrf._estimators.regression.distribution import Distribution
+from ffccrf._estimators.regression.transform import LabelTransform
+from ffccrf._gaussian.conditionals import Conditionals
+from ffccrf._gaussian.error_shape import ErrorShape, quadrature
+from ffccrf._gaussian.field import Graph
+from ffccrf._support.sampling import sample_rows
+from ffccrf._support.types import Floats, Indices
+
+_MAX_ROWS, _N_FOLDS, _N_KNOTS = 10_000, 5, 65
+
+
+def matched_to_labels(
+    transform: LabelTransform, bases: Bases, rows: Indices, held_out: Distribution
+) -> LabelTransform:
+    """Return the transform with that map, if the plain inverse is biased and the map errs less."""
+    sample = np.random.default_rng(0).permutation(sample_rows(len(rows), _MAX_ROWS))
+    rows, (scores, weights) = rows[sample], quadrature()
+    if len(rows) < 2 * _N_FOLDS:
+        return transform
+    forecasts = held_out.modelled(scores, sample)
+    labels, worth = bases.data.y[rows], np.ones(len(rows))
+    if bases.data.y_std is not None:
+        # Forecasts are of the true values, which spread less than their noisy labels do.
+        centre = forecasts @ weights
+        variance = np.square(forecasts - centre[:, None]) @ weights + 1e-300
+        worth = variance / (variance + bases.data.y_std[rows] ** 2)
+        labels = np.where(worth < 1, centre + np.sqrt(worth) * (labels - centre), labels)
+
+    def matched(among: Indices) -> LabelTransform:
+        return replace(transform, knots=_knots(forecasts[among], weights, labels[among]))
+
+    everyone, means = np.arange(len(rows)), np.empty(len(rows))
+    for test in np.array_split(everyone, _N_FOLDS):
+        means[test] = matched(np.delete(everyone, test)).of_forecasts(forecasts[test]) @ weights
+    y = bases.rows.given_y[rows]  # type: ignore[index]
+    errors, plain_errors = means - y, transform.inverse(forecasts) @ weights - y
+    # The map is learned from the labels, and adds their noise where the inverse is right as it is.
+    is_biased = abs(worth @ plain_errors) > np.linalg.norm(worth * errors)
+    is_better = worth @ errors**2 < worth @ plain_errors**2
+    return matched(everyone) if is_biased and is_better else transform
+
+
+def given_other_labels(bases: Bases, field: CandidateField) -> tuple[Indices, Distribution]:
+    """Return the training rows as an uncalibrated field forecasts each from all the others."""
+    nodes, graph = field.nodes, Graph.build(field.nodes, counts=field.nodes.counts)
+    conditionals = Conditionals.of(graph.terms, graph.n_weights, nodes.labels)
+    errors, precision = conditionals.errors(field.learned.weights)
+    centre, variance = nodes.labels - errors, 0.5 / precision
+    if nodes.counts is not None:
+        variance *= nodes.counts
+    forecasts = Distribution(
+        centre, variance, 0.0, centre, ErrorShape.normal(), bases.label_scale, None
+    )
+    return np.arange(len(nodes)), forecasts
+
+
+def _knots(forecasts: Floats, weights: Floats, labels: Floats) -> Floats:
+    """Return the quantiles of the pooled forecasts and of the labels, as two rows."""
+    shares = ndtr(ndtri(0.5 / len(labels)) * np.linspace(1, -1, _N_KNOTS))
+    order = np.argsort(forecasts, axis=None)
+    masses = weights[order % len(weights)] / len(labels)
+    pooled = np.interp(shares, np.cumsum(masses) - masses / 2, forecasts.ravel()[order])
+    return np.array([pooled, np.quantile(labels, shares, method="hazen")])
