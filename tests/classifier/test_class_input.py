@@ -64,11 +64,10 @@ def test_bad_parameters(parameters, message):
         make_classifier(**parameters).fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore:Column .p1. holds")
 def test_bad_columns():
     model = make_classifier().fit(X, y)
     with pytest.raises(ValueError, match=r"negative probabilities in column 'p1'.*softmax"):
-        model.predict(X.assign(p1=np.log(X["p1"])))
+        model.predict(X.assign(p1=X["p1"] - 0.5))
     with pytest.raises(ValueError, match="'u' has an infinity"):
         model.predict(X.assign(u=np.inf))
     with pytest.raises(ValueError, match="'sand', a class that fit never saw"):

@@ -54,6 +54,7 @@ def test_a_fill_value_is_named_and_left_out_of_the_extent(value, n_rows):
         [0, 255],  # a mask
         [0.001, 0.01, 0.1, 100],  # doses
         [*range(0, 200, 3), 255],  # a saturated pixel
+        [-1.9, *np.geomspace(0.004, 2, 200)],  # far only beside the short tail
         [np.nan, 3],
     ],
 )
@@ -120,3 +121,9 @@ def test_rows_that_only_see_each_other_may_lie_anywhere():
     model = FFCCRFRegressor([("given", PredictionColumn("dem"))], near, neighbors="batch")
     model.fit(X, X["dem"] + 300 * Y)
     np.testing.assert_allclose(model.predict(UTM), model.predict(X), rtol=0.05, atol=30)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_two_outputs_are_told_that_one_is_supported(kind):
+    with pytest.raises(ValueError, match="only one output is supported"):
+        MODELS[kind]().fit(X, np.c_[Y > 0.8, Y > 1])

@@ -41,8 +41,9 @@ class FFCCRFClassifier(ClassifierMixin, FieldEstimator):
     group_column : str or int, optional
         Rows that differ in this column are in separate graphs, such as images.
     coordinates : sequence of str or int, optional
-        The columns of position and time, for the default base models and the kernel search. By
-        default, a GeoDataFrame's geometry, or else they are searched for.
+        The columns of position and time. By default they are a GeoDataFrame's geometry. Without
+        either, ``kernels="auto"`` searches for a position to put kernels on, but the default base
+        models and the principal components treat its columns like any others.
     neighbors : {"all", "train", "batch"}, default="all"
         What a predicted row is linked to: the training rows at their labels (``"train"``), the
         other rows of the same call (``"batch"``), or both.
@@ -55,7 +56,8 @@ class FFCCRFClassifier(ClassifierMixin, FieldEstimator):
         Whether a class supports only itself in similar rows, or each kernel learns a symmetric
         table of which classes go together, shrunk towards Potts.
     unlabeled : object, optional
-        The value in y and `y_known` that marks a row without a label, such as -1, 255 or NaN.
+        The value in y and `y_known` that marks a row without a label, such as -1, 255 or NaN. A
+        number and the text that spells it are the same mark.
     n_steps : int, default=5
         The mean-field steps. Predictions take as many as were used in `fit`.
     optimizer : {"auto", None}, default="auto"

@@ -12,11 +12,11 @@ from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Column, Floats, Mask
 from ffccrf._table.table import Table
 
-# A value is far out if it lies this many tails beyond the others, times the tail's length in
-# quartiles: in a long tail, large steps are usual.
-_FAR_TAILS = 8.0
-# A value that files use as a mark needs less to be suspected.
-_MARK_TAILS = 1.5
+# A value is far out if it lies this many ranges beyond the others, and as many tails times the
+# tail's length in quartiles: in a long tail, large steps are usual.
+_FAR = 8.0
+# A value that files use as a mark needs fewer tails; more if it is small, as a saturated 255 is.
+_MARK_TAILS, _SMALL_MARK_TAILS = 1.5, 4.0
 # A few distinct values, such as doses, may lie at any distances.
 _FEWEST_LEVELS = 10
 _SAMPLED_ROWS = 2_000
@@ -110,8 +110,9 @@ def _is_fill(value: float, extent: Floats) -> bool:
     tail = edge - extent[2]
     with np.errstate(all="ignore"):
         tails = (value - edge) / tail
-        is_far = tails > _FAR_TAILS * tail / (quartile - extent[2])
-    return bool(is_far or (tails > _MARK_TAILS and _is_a_limit(abs(value))))
+        needed = _FAR * np.maximum(tail / (quartile - extent[2]), np.ptp(extent) / abs(tail))
+    as_mark = _MARK_TAILS if abs(value) >= 999 else _SMALL_MARK_TAILS
+    return bool(tails > needed or (tails > as_mark and _is_a_limit(abs(value))))
 
 
 def _is_a_limit(size: float) -> bool:

@@ -10,7 +10,7 @@ from sklearn.utils import column_or_1d
 from ffccrf._support.types import Indices, Mask
 from ffccrf._table.columns import factorize_objects
 from ffccrf._table.table import Table
-from ffccrf._table.targets import aligned
+from ffccrf._table.targets import aligned, refuse_several_outputs
 
 # Every array of the field holds rows times classes.
 _MAX_CLASSES = 1_000
@@ -117,6 +117,7 @@ def _factorized(
         cells = np.array(y, dtype=object)
         # NumPy would spell out a −1 or a NaN among text.
         values = values if all(isinstance(cell, str | bytes) for cell in cells.flat) else cells
+    refuse_several_outputs(values, table.n_rows, name)
     if values.shape not in ((table.n_rows,), (table.n_rows, 1)):
         raise ValueError(
             f"{name} has shape {values.shape}, but X has {table.n_rows} rows. Pass one label a row."

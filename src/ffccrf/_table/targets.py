@@ -41,6 +41,7 @@ def read_target(y: Any, table: Table, name: Literal["y", "y_known"]) -> Floats:
     """Return `y`, which must be complete, or `y_known`, which has NaN where it is unknown."""
     n_rows = table.n_rows
     values = _numbers(aligned(y, table, name), name)
+    refuse_several_outputs(values, n_rows, name)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"{name} has shape {values.shape}, but X has {n_rows} rows. Pass one value a row"
@@ -58,6 +59,14 @@ def read_target(y: Any, table: Table, name: Literal["y", "y_known"]) -> Floats:
     if name == "y_known":
         extent_of(values, name)
     return column_or_1d(values, warn=name == "y")
+
+
+def refuse_several_outputs(values: NDArray[Any], n_rows: int, name: str) -> None:
+    if values.ndim == 2 and len(values) == n_rows and values.shape[1] > 1:
+        raise ValueError(
+            f"{name} has shape {values.shape}, but only one output is supported. Pass one value a "
+            "row, and fit a model for each column, as scikit-learn's multioutput module does."
+        )
 
 
 def read_errors(y_std: Any, table: Table) -> Floats | None:
