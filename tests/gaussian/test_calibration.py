@@ -8,7 +8,7 @@ from scipy.stats import expon, norm
 from sklearn.model_selection import GroupKFold
 
 from ffccrf import GaussianKernel
-from ffccrf._gaussian.calibration import Evidence, HeldOut, fit_calibration
+from ffccrf._gaussian.calibration import Evidence, HeldOut, fit_curve
 from ffccrf._gaussian.error_shape import ErrorShape
 
 
@@ -72,25 +72,25 @@ def test_new_days_are_calibrated_with_and_without_known_rows(neighbors):
     assert coverage(model, X[~old], y[~old], y_known) == pytest.approx(0.9, abs=0.04)
 
 
-def held_out(errors, reference, level=None, noise=0.0, **novelty):
+def held_out(errors, variance, level=None, noise=0.0, sets=None, **extrapolation):
     zeros = np.zeros(len(errors))
-    clues = {
-        "alone": np.log(reference),
-        "narrowing": zeros,
-        "level": zeros if level is None else level,
-    }
-    return HeldOut(errors, noise + zeros, Evidence(reference, zeros, clues, novelty))
+    level, sets = (
+        zeros if level is None else level,
+        np.arange(len(errors)) if sets is None else sets,
+    )
+    covariates = {"alone": np.log(variance), "narrowing": zeros, "level": level}
+    return HeldOut(errors, noise + zeros, Evidence(variance, covariates, extrapolation), sets)
 
 
 def variances_after(sample, new=None):
-    calibration = fit_calibration([sample], from_labels=True, from_base=True)
-    return sum(calibration.variances((new or sample).evidence))
+    curve, evidence = fit_curve(sample)[0], (new or sample).evidence
+    return curve.usual(evidence) + curve.added(evidence)
 
 
 def test_a_curve_recovers_a_power_law_and_is_proportional_beyond_it():
     rng = np.random.default_rng(0)
-    reference = np.exp(rng.uniform(-2, 1, 20_000))
-    sample = held_out(rng.normal(0, np.sqrt(3 * reference**1.5)), reference)
+    variance = np.exp(rng.uniform(-2, 1, 20_000))
+    sample = held_out(rng.normal(0, np.sqrt(3 * variance**1.5)), variance)
     inside, beyond, twice = variances_after(
         sample, held_out(np.zeros(3), np.array([0.5, 100, 200]))
     )
@@ -116,7 +116,7 @@ def test_measurement_errors_are_taken_out():
 
 
 @pytest.mark.parametrize("weight", [0.0, 5.0])
-def test_held_out_errors_overrule_the_weight_of_a_novelty(weight):
+def test_held_out_errors_overrule_the_weight_of_an_extrapolation(weight):
     rng = np.random.default_rng(0)
     outside = np.maximum(rng.normal(size=4000), 0)
     truth = 1 + weight * outside

@@ -100,6 +100,10 @@ class Adapter:
         """Return joint draws (n, n_draws) of its errors, if it knows how they are correlated."""
         return None
 
+    def leave_one_out(self, rows: BaseRows) -> BasePrediction | None:
+        """Predict each training row from all the others, with a variance, if that is cheap."""
+        return None
+
     def cross_fit(self, rows: BaseRows, plan: FoldPlan) -> tuple[Self, BasePrediction]:
         """Return a copy fitted to all rows, and each row's prediction from the other folds."""
         if self.is_fitted:

@@ -9,6 +9,12 @@ from ffccrf._kriging import Kriging, KrigingLabels
 from ffccrf._support.types import Floats, Indices
 
 
+def left_out(kriging: Kriging, y: Floats) -> BasePrediction:
+    """Predict each of `y` from the others. Kriging's own labels are those less a trend."""
+    mean, variance = kriging.held_out()
+    return BasePrediction(y - kriging.labels.values + mean, None, variance)
+
+
 class KrigedRows(NamedTuple):
     kriging: Kriging
     points: Floats

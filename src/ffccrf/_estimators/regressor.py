@@ -19,6 +19,7 @@ from ffccrf._estimators.regression.training import train
 from ffccrf._estimators.summary import summarize
 from ffccrf._kernels.gaussian_kernel import Kernel
 from ffccrf._support.types import Column, Floats, Seed
+from ffccrf._table.extents import extent_of
 from ffccrf._table.table import Table
 from ffccrf._table.targets import read_errors, read_target
 
@@ -96,6 +97,9 @@ default="mean_field"
     shares_ : dict of str to float
         By name, each base model's and kernel's mean part in a training row's prediction from
         all other labels. They sum to 1.
+    smoothed_, smoothed_std_ : ndarray of shape (n_rows,)
+        Only after ``fit(y_std=...)``. The mean and standard deviation of each training row's
+        true value given all labels, its own included, in the units of y.
     n_iter_ : int
         The optimiser's steps; at least 1, unless `optimizer` is None.
     objective_history_ : ndarray
@@ -128,7 +132,7 @@ default="mean_field"
     _reserved_names = RESERVED_NAMES
     _fitted_attributes = (
         *("estimators_", "kernels_", "alpha_", "beta_", "shares_"),
-        *("n_iter_", "objective_history_"),
+        *("n_iter_", "objective_history_", "smoothed_", "smoothed_std_"),
     )
     # Without this, a pipeline with metadata routing refuses to pass them on.
     __metadata_request__fit = {"groups": True, "y_std": True}  # noqa: RUF012
@@ -215,7 +219,8 @@ default="mean_field"
             check_values(self)
             check_lists(self, table)
             labels = read_target(y, table, "y")
-            self.estimators_, fitted, learned = train(
+            extent_of(labels, "y", "drop those rows")
+            self.estimators_, fitted, learned, smoothed = train(
                 self, table, labels, groups, read_errors(y_std, table)
             )
 
@@ -230,6 +235,8 @@ default="mean_field"
             self.objective_history_ = learned.history * scale**2
         else:
             self.objective_history_ = learned.history - len(labels) * np.log(scale)
+        if smoothed is not None:
+            self.smoothed_, self.smoothed_std_ = smoothed
         self._fitted = fitted
         return self
 

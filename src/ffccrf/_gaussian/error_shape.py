@@ -1,11 +1,10 @@
 """The shape of held-out errors, skew and tails included, in units of their deviations."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats
 
 # Quantiles are kept at these normal scores, and go on in a straight line beyond them.
@@ -17,8 +16,7 @@ _PRIOR_ROWS = 30
 _TAIL_ROWS = 4
 
 
-@dataclass(frozen=True)
-class ErrorShape(Stored):
+class ErrorShape(NamedTuple):
     """For a few levels of the prediction, the errors' quantiles at `_SCORES`."""
 
     levels: Floats
@@ -29,11 +27,12 @@ class ErrorShape(Stored):
         return cls(np.zeros(1), _SCORES[None])
 
     @classmethod
-    def fit(cls, errors: Floats, levels: Floats) -> "ErrorShape":
-        if len(errors) < _PRIOR_ROWS:
+    def fit(cls, errors: Floats, levels: Floats, worth: float = 1.0) -> "ErrorShape":
+        """Each error is `worth` that part of an independent one."""
+        if worth * len(errors) < _PRIOR_ROWS:
             return cls.normal()
-        overall = _shrunk(errors, _SCORES)
-        n_bands = int(np.clip(len(errors) // _ROWS_PER_BAND, 1, _MAX_BANDS))
+        overall = _shrunk(errors, _SCORES, worth)
+        n_bands = int(np.clip(worth * len(errors) // _ROWS_PER_BAND, 1, _MAX_BANDS))
         # Equal levels share a band, whatever the order of their rows.
         cuts = np.quantile(levels, np.arange(1, n_bands) / n_bands)
         band_of = np.searchsorted(cuts, levels)
@@ -41,7 +40,7 @@ class ErrorShape(Stored):
         if len(bands) == 1:
             return cls(np.zeros(1), overall[None])
         centres = np.array([np.median(levels[band]) for band in bands])
-        return cls(centres, np.array([_shrunk(errors[band], overall) for band in bands]))
+        return cls(centres, np.array([_shrunk(errors[band], overall, worth) for band in bands]))
 
     def at(self, scores: Floats, levels: Floats) -> Floats:
         """Map normal scores, (c,) or (n, c), to the (n, c) errors of rows at these levels."""
@@ -60,11 +59,12 @@ def quadrature() -> tuple[Floats, Floats]:
     return _SCORES, weights / weights.sum()
 
 
-def _shrunk(errors: Floats, prior: Floats) -> Floats:
+def _shrunk(errors: Floats, prior: Floats, worth: float) -> Floats:
     """Return the errors' quantiles, drawn towards the prior's and continued by its tails."""
-    reach = max(-ndtri(min(_TAIL_ROWS / len(errors), 0.5)), 0.0)
+    n_rows = worth * len(errors)
+    reach = max(-ndtri(min(_TAIL_ROWS / n_rows, 0.5)), 0.0)
     seen = np.clip(_SCORES, -reach, reach)
     own = np.quantile(errors, ndtr(seen), method="median_unbiased")
     own += prior - np.interp(seen, _SCORES, prior)
-    share = len(errors) / (len(errors) + _PRIOR_ROWS)
+    share = n_rows / (n_rows + _PRIOR_ROWS)
     return share * own + (1 - share) * prior

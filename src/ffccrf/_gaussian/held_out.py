@@ -7,7 +7,7 @@ import numpy as np
 
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._gaussian.posterior import Request, infer
-from ffccrf._gaussian.spread import Spread, spread_from_field, spread_from_labels
+from ffccrf._gaussian.spread import Spread
 from ffccrf._learning.outliers import outlier_limit
 from ffccrf._learning.trials import Trial
 from ffccrf._support.parallel import Runner
@@ -24,14 +24,15 @@ class Outcome(NamedTuple):
     base_errors: Floats
     # Their places among the training rows.
     rows: Indices
-    # The fields of their `Spread`, one a row.
-    spread: Floats
     # How much each label counts, given its measurement error.
     counts: Floats
+    spread: Spread | None = None
 
     @classmethod
     def concatenate(cls, parts: "list[Outcome]") -> "Outcome":
-        return cls(*(np.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True)))
+        *arrays, spreads = zip(*parts, strict=True)
+        spread = spreads[0] and Spread(*map(np.hstack, zip(*spreads, strict=True)))
+        return cls(*map(np.hstack, arrays))._replace(spread=spread)
 
     def error_ratio(self) -> float:
         """Return the field's squared error over the blend's, on the rows that are not wild."""
@@ -67,22 +68,14 @@ def as_new(nodes: Nodes, trial: Trial) -> Nodes:
 def _run(nodes: Nodes, trial: Trial, request: Request, with_variances: bool) -> Outcome:
     new, labels = as_new(nodes, trial), nodes.labels[trial.predicted]
     posterior = infer(new, request, Runner())
-    if not with_variances:
-        spread = np.zeros((len(Spread._fields), len(labels)))
-    elif request.marginal_tol is None:
-        spread = np.array(spread_from_labels(new, request))
-    else:
-        spread = np.array(spread_from_field(new, request, posterior))
-    # Rows that nothing informs will be capped, whatever the calibration says.
-    useful = ~new.lacks_prediction() | (Spread(*spread).variance < 1)
+    spread, useful = None, np.ones(len(labels), dtype=bool)
     if trial.known is not None:
         useful &= ~trial.known
+    if with_variances:
+        spread = Spread.of(new, request, None if request.marginal_tol is None else posterior)
+        # Rows that nothing informs will be capped, whatever the calibration says.
+        useful &= ~new.lacks_prediction() | (spread.variance < 1)
+        spread = Spread(*(values[..., useful] for values in spread))
     counts = np.ones(len(labels)) if nodes.counts is None else nodes.counts[trial.predicted]
-    errors, base_errors = labels - posterior.mean, labels - new.blend
-    return Outcome(
-        errors[useful],
-        base_errors[useful],
-        trial.predicted[useful],
-        spread[:, useful],
-        counts[useful],
-    )
+    arrays = labels - posterior.mean, labels - new.blend, trial.predicted, counts
+    return Outcome(*(values[useful] for values in arrays))._replace(spread=spread)

@@ -10,8 +10,8 @@ from ffccrf._gaussian.posterior import Posterior, Request, infer
 from ffccrf._support.parallel import Runner
 from ffccrf._support.types import Floats
 
-# A smaller share of a row's precision may be the rounding of single precision.
-_ROUNDING = 1e-6
+# Labels that weigh less than this together are as good as none.
+_LEAST_MASS = 0.1
 
 
 class Spread(NamedTuple):
@@ -19,39 +19,29 @@ class Spread(NamedTuple):
     variance: Floats
     # The variance that a row has without the other rows of its call.
     alone: Floats
+    # The share of its edges that end at labels.
     support: Floats
+    # The log of the number of labels near it, as a mean over the kernels.
+    density: Floats
+    # For each kernel, the sum of its edges to labels: (kernels, rows).
+    degrees: Floats
 
+    @classmethod
+    def of(cls, nodes: Nodes, request: Request, posterior: Posterior | None = None) -> "Spread":
+        """With the rows' `posterior`, count each as a measurement that informs the others.
 
-def spread_from_labels(nodes: Nodes, request: Request) -> Spread:
-    """Leave the other rows out. A fitted model's prediction at one more place tells nothing."""
-    alone = _unlinked(nodes, request)
-    return Spread(alone.mean, alone.marginal, alone.marginal, alone.support)
-
-
-def spread_from_field(nodes: Nodes, request: Request, posterior: Posterior) -> Spread:
-    """Count the other rows too, as each brings a measurement of its own."""
-    alone = _unlinked(nodes, request) if request.linked else posterior
-    return Spread(posterior.mean, posterior.marginal, alone.marginal, posterior.support)
-
-
-def pull_of_labels(nodes: Nodes, spread: Spread, weights: Floats) -> Floats:
-    """Return the part of each row's precision that its links to labels give it."""
-    pairs = zip(weights, nodes.confidences, strict=False)
-    of_bases = 2 * sum(alpha * (1.0 if c is None else c) for alpha, c in pairs)
-    pull = 1 / spread.alone - of_bases
-    return np.where(pull * spread.alone > _ROUNDING, pull, 0.0)
-
-
-def disagreement(nodes: Nodes) -> Floats:
-    """Return the mean square of the base predictions about their blend."""
-    squares, counts = np.zeros((2, len(nodes)))
-    for values, confidence in zip(nodes.predictions, nodes.confidences, strict=True):
-        present = 1.0 if confidence is None else confidence > 0
-        squares += present * (values - nodes.blend) ** 2
-        counts += present
-    return squares / np.maximum(counts, 1)
-
-
-def _unlinked(nodes: Nodes, request: Request) -> Posterior:
-    # Without links among the rows the variances are exact, whatever the tolerance.
-    return infer(nodes, replace(request, linked=False, marginal_tol=1.0, n_draws=0), Runner())
+        Without it, count the labels alone: a fitted model's prediction at one more place tells
+        nothing new.
+        """
+        alone = posterior
+        if alone is None or request.linked:
+            # Without links among the rows the variances are exact, whatever the tolerance.
+            unlinked = replace(request, linked=False, marginal_tol=1.0, n_draws=0)
+            alone = infer(nodes, unlinked, Runner())
+        masses, degrees = np.zeros((2, len(nodes.rows.links), len(nodes)))
+        for place, link in enumerate(nodes.rows.links):
+            if link.to_labels is not None:
+                masses[place], degrees[place] = np.maximum(link.to_labels[:2], 0)
+        density = np.log(masses + _LEAST_MASS).sum(axis=0) / max(len(masses), 1)
+        field = posterior or alone
+        return cls(field.mean, field.marginal, alone.marginal, field.support, density, degrees)

@@ -6,13 +6,10 @@ finds a class by its bare name.
 
 from typing import Any
 
-import numpy as np
-
 from ffccrf._base_models.defaults import BoostedLinear
 from ffccrf._base_models.encoder import TableEncoder
-from ffccrf._gaussian.calibration import Calibration, VarianceCurve
+from ffccrf._stored.calibration import calibration_of_format_1, upgrade_calibration_of_format_2
 from ffccrf._support.pickling import blank
-from ffccrf._support.types import Floats
 
 __all__ = ["FORMAT_VERSION", "BoostedLinear", "TableEncoder", "blank", "upgraded"]
 
@@ -30,6 +27,8 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
         )
     if version == 1 and "_memory" in state:
         state["_fitted"] = _from_format_1(state.pop("_memory"))
+    if version == 2 and "_fitted" in state:
+        upgrade_calibration_of_format_2(state["_fitted"], state["beta_"])
     return state
 
 
@@ -49,18 +48,9 @@ def _from_format_1(old: dict[str, Any]) -> Any:
         label_scale=label_scale,
         kernels=_built("KernelSet", named=old["kernels"], backend=old["backend"]),
         seed=old["seed"],
-        calibration=None if old["curves"] is None else _calibration_of(old["curves"]),
+        calibration=None if old["curves"] is None else calibration_of_format_1(old["curves"]),
         training=old["rows"] and _built("TrainingRows", **old["rows"]),
     )
-
-
-def _calibration_of(curves: Floats) -> Calibration:
-    """Format 1 has ``gain * v**power`` between the least and greatest v, and no other clue."""
-    converted = []
-    for gain, power, least, greatest in curves:
-        knots = np.log([least, greatest])
-        converted.append(VarianceCurve(gain, {"reference": (knots, (power - 1) * knots)}, {}))
-    return Calibration(tuple(converted))
 
 
 def _built(name: str, /, **fields: Any) -> Any:

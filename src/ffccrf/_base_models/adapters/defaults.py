@@ -13,6 +13,7 @@ from ffccrf._base_models.defaults.parts import PlainLinear, TrendKriging
 from ffccrf._base_models.defaults.reader import TableReader
 from ffccrf._base_models.defaults.together import Fitter
 from ffccrf._base_models.fold_plans import covering, few_folds
+from ffccrf._base_models.kriged import left_out
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._base_models.rows import BaseRows, FoldPlan
 from ffccrf._support.types import Floats
@@ -41,6 +42,10 @@ class DefaultAdapter(Adapter):
         if not isinstance(part := self.model.part_, TrendKriging):
             return None
         return part.at(self._examples(rows)).draw_errors(n_draws, rng)
+
+    def leave_one_out(self, rows: BaseRows) -> BasePrediction | None:
+        part = self.model.part_
+        return left_out(part.kriging, rows.y) if isinstance(part, TrendKriging) else None
 
     def cross_fit(self, rows: BaseRows, plan: FoldPlan) -> tuple[Self, BasePrediction]:
         """Fit this model as ``estimators=None`` does, but along the position that it has."""

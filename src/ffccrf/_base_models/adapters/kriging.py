@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ffccrf._base_models.adapter import Adapter
-from ffccrf._base_models.kriged import KrigedRows
+from ffccrf._base_models.kriged import KrigedRows, left_out
 from ffccrf._base_models.kriging.estimator import LocalKriging
 from ffccrf._base_models.out_of_fold import out_of_fold
 from ffccrf._base_models.prediction import BasePrediction
@@ -32,6 +32,9 @@ class KrigingAdapter(Adapter):
     def draw_errors(self, rows: BaseRows, n_draws: int, rng: np.random.Generator) -> Floats:
         return self._at(rows).draw_errors(n_draws, rng)
 
+    def leave_one_out(self, rows: BaseRows) -> BasePrediction:
+        return left_out(self.model._kriging, rows.y)
+
     def cross_fit(self, rows: BaseRows, plan: FoldPlan) -> tuple[Self, BasePrediction]:
         """The folds share the covariance of all rows, which takes most of the time to learn."""
         fitted = self.fit(rows)
@@ -44,5 +47,5 @@ class KrigingAdapter(Adapter):
         return self.fit(train, covariance).predict(test.unlabelled(), with_variance=True).stacked()
 
     def _at(self, rows: BaseRows) -> KrigedRows:
-        points, trend = self.model._read(rows.features())
-        return KrigedRows(self.model._kriging, points, rows.groups, trend, rows.y)
+        points, trend, drift = self.model._read_rows(rows.features())
+        return KrigedRows(self.model._kriging, points, rows.groups, trend, rows.y, drift)

@@ -1,7 +1,6 @@
 """A regression in the making: base predictions, and a field over them with some kernels."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -132,9 +131,10 @@ def _try_out(
         bases.folds,
         sees_labels=options.neighbors != "batch",
         linked=request.linked and not from_labels,
-        shuffled=isinstance(options.cv, Integral),
+        shuffled=bases.splits.shuffled,
         reveal=calibrates,
         seed=request.seed,
+        sets=bases.splits.sets,
     )
     return plans[0], [
         run_trials(nodes, plan, request, runner, with_variances=calibrates, from_labels=from_labels)

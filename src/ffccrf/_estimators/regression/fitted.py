@@ -8,10 +8,9 @@ import numpy as np
 from ffccrf._base_models.blend import blend_of, fit_blend
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.kernel_set import KernelSet
-from ffccrf._estimators.regression.novelty import Novelty
 from ffccrf._estimators.regression.training_rows import TrainingRows
 from ffccrf._estimators.regression.transform import LabelTransform
-from ffccrf._gaussian.calibration import Calibration
+from ffccrf._estimators.regression.uncertainty import Calibration
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._graph.rows import Rows
 from ffccrf._graph.training_sums import LabelledRows
@@ -79,7 +78,6 @@ class FittedRegression(Stored):
     seed: int
     calibration: Calibration | None
     training: TrainingRows | None
-    novelty: Novelty = Novelty()  # noqa: RUF009
     transform: LabelTransform | None = None
     # Unknown in format 1, whose draws do not need it.
     n_labels: int = 0

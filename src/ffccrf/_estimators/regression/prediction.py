@@ -17,12 +17,11 @@ from ffccrf._estimators.regression.draws import residual_errors, scores_of, with
 from ffccrf._estimators.regression.fitted import FittedRegression, LabelScale
 from ffccrf._estimators.regression.messages import warn_of_future, warn_of_prediction
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
-from ffccrf._estimators.regression.uncertainty import base_variance, gather_evidence
-from ffccrf._gaussian.calibration import Calibration
+from ffccrf._estimators.regression.uncertainty import Calibration, base_variance
 from ffccrf._gaussian.error_shape import ErrorShape
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._gaussian.posterior import Posterior, Request, infer
-from ffccrf._gaussian.spread import pull_of_labels, spread_from_field, spread_from_labels
+from ffccrf._gaussian.spread import Spread
 from ffccrf._kernels.coordinates import Coordinates, naming_the_cause, refuse_infinities
 from ffccrf._support.types import Column, Floats
 from ffccrf._table.table import Table
@@ -152,7 +151,8 @@ class Predictor(NamedTuple):
     def _intervals(
         self, rows: NewRows, n_draws: int = 0, seed: int = 0
     ) -> tuple[Distribution, Posterior]:
-        if (position := self.fitted.novelty.untried_future(rows.table)) is not None:
+        calibration = self.fitted.calibration
+        if calibration and (position := calibration.untried_future(rows.table)) is not None:
             warn_of_future(rows.table.name(position))
         return self._distribution(rows, n_draws, seed)
 
@@ -179,7 +179,7 @@ class Predictor(NamedTuple):
             level, shape = posterior.mean, ErrorShape.normal()
         else:
             usual, added, level = self._calibrated(calibration, rows, nodes, request, posterior)
-            shape = calibration.shape
+            shape = ErrorShape(*calibration.shape)
         scale = fitted.label_scale
         if (lacking := nodes.lacks_prediction()).any():
             usual = np.where(lacking, np.minimum(usual, scale.variance / scale.scale**2), usual)
@@ -195,23 +195,16 @@ class Predictor(NamedTuple):
         request: Request,
         posterior: Posterior,
     ) -> tuple[Floats, Floats | float, Floats]:
-        """Return the variance but for novelty, what novelty adds, and each row's level."""
+        """Return the variance but for extrapolation, what that adds, and each row's level."""
         fitted, scale = self.fitted, self.fitted.label_scale
         has_known = nodes.y is not None and self.options.neighbors == "all"
         if has_known and (calibration.from_labels or len(calibration.curves) == 1):
             # Known rows are labels, and no mere neighbours.
             nodes = _linked_to_labels(fitted, rows.nodes, "train")
-        if calibration.from_labels:
-            spread = spread_from_labels(nodes, request)
-        else:
-            spread = spread_from_field(nodes, request, posterior)
+        spread = Spread.of(nodes, request, None if calibration.from_labels else posterior)
         own = base_variance(rows.bases) if calibration.from_base else None
         own = None if own is None else own / scale.scale**2
-        remote = fitted.novelty.remoteness.variances(pull_of_labels(nodes, spread, request.weights))
-        evidence = gather_evidence(
-            nodes, spread, own, fitted.novelty.variances(rows.table) | remote
-        )
-        return *calibration.variances(evidence), spread.level
+        return *calibration.variances(nodes, spread, own, rows.table), spread.level
 
 
 def _linked_to_labels(fitted: FittedRegression, nodes: Nodes, neighbors: str) -> Nodes:

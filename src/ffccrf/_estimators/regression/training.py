@@ -27,8 +27,8 @@ from ffccrf._estimators.regression.fitted import FittedRegression, LabelScale
 from ffccrf._estimators.regression.idle_models import needed_models, with_only
 from ffccrf._estimators.regression.messages import warn_of_coupling, warn_of_learning
 from ffccrf._estimators.regression.noisy_labels import working_labels
-from ffccrf._estimators.regression.novelty import Novelty
 from ffccrf._estimators.regression.settings import RegressionOptions, learning_setting
+from ffccrf._estimators.regression.smoothing import Moments, smoothed
 from ffccrf._estimators.regression.training_rows import TrainingRows
 from ffccrf._estimators.regression.transform import LabelTransform
 from ffccrf._estimators.regression.validation import validated
@@ -44,6 +44,7 @@ class Trained(NamedTuple):
     estimators: list[tuple[str, Any]]
     fitted: FittedRegression
     learned: Learned
+    smoothed: Moments | None = None
 
 
 def train(
@@ -71,9 +72,9 @@ def train(
     # Weights that the user fixed stay as they are.
     needed = needed_models(bases, field) | (options.optimizer is None)
     bases, field = with_only(needed, bases, field)
-    return _with_idle_models(
-        listed, bases, _finish(options, bases, field, transform), field.learned
-    )
+    fitted = _finish(options, bases, field, transform)
+    trained = _with_idle_models(listed, bases, fitted, field.learned)
+    return trained._replace(smoothed=None if y_std is None else smoothed(bases, field, transform))
 
 
 def _fit_bases(
@@ -139,9 +140,7 @@ def _finish(
     transform: LabelTransform | None,
 ) -> FittedRegression:
     calibrates = options.variance == "calibrated"
-    calibration, novelty, held_out = (
-        calibrate(options, bases, field) if calibrates else (None, Novelty(), None)
-    )
+    calibration, held_out = calibrate(options, bases, field) if calibrates else (None, None)
     if transform is not None:
         transform = matched_to_labels(
             transform, bases, *held_out or given_other_labels(bases, field)
@@ -154,7 +153,6 @@ def _finish(
         bases.data.seed,
         calibration,
         TrainingRows.of(field.nodes, field.values) if keeps_rows else None,
-        novelty,
         transform,
         len(bases.data.y),
         in_y_units=tuple(m.name for m in bases.models if transform and m.in_y_units),
