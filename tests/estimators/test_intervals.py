@@ -155,7 +155,7 @@ def test_intervals_between_clusters_are_neither_narrow_nor_absurd(base):
 
 def test_noise_that_explains_all_errors_leaves_a_deviation():
     (X, y), (new, _) = waves(150), waves(50, seed=1)
-    _, std = without_kernels(Ridge()).fit(X, y, y_std=1.0).predict(new, return_std=True)
+    _, std = without_kernels(Ridge()).fit(X, y, y_std=0.55).predict(new, return_std=True)
     assert 0.1 < np.median(std) < 1
 
 

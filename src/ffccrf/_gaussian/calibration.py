@@ -127,15 +127,16 @@ def fit_curve(sample: HeldOut, trusted: float = 0.0) -> tuple[VarianceCurve, Err
             if loss - trial_loss > _LEAST_GAIN + len(places) - 1:
                 curve, loss, knots = trial, trial_loss, knots | {name: places}
 
-    # The shape is measured against the likeliest variance, so that quantiles keep the margin.
     _, variance = _levelled(curve, sample, worth)
     scaled, share = errors / np.sqrt(variance), 1 - noise / variance
+    covering = _covering_factor(scaled, share, n_rows)
     # The errors of labels that are mostly noise have the shape of that noise.
-    shape = ErrorShape.fit(scaled[share > 0.5], evidence.covariates["level"][share > 0.5], worth)
+    clean, level = share > 0.5, evidence.covariates["level"]
+    shape = ErrorShape.fit(scaled[clean] / np.sqrt(covering), level[clean], worth)
+    # The margin for few errors comes after the shape, which would otherwise undo it.
     n_spent = _SPENT_ROWS + 1 + sum(len(places) - 1 for places in knots.values())
     unspent = sample._replace(errors=errors * np.sqrt(1 + n_spent / n_rows))
-    gain = _levelled(curve, unspent, worth)[0] * _covering_factor(scaled, share, n_rows)
-    return curve._replace(gain=gain), shape
+    return curve._replace(gain=covering * _levelled(curve, unspent, worth)[0]), shape
 
 
 def _independent_share(squares: Floats, sets: Indices) -> float:

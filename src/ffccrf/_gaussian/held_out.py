@@ -30,9 +30,11 @@ class Outcome(NamedTuple):
 
     @classmethod
     def concatenate(cls, parts: "list[Outcome]") -> "Outcome":
-        *arrays, spreads = zip(*parts, strict=True)
+        errors, base_errors, rows, counts, spreads = zip(*parts, strict=True)
         spread = spreads[0] and Spread(*map(np.hstack, zip(*spreads, strict=True)))
-        return cls(*map(np.hstack, arrays))._replace(spread=spread)
+        return cls(
+            np.hstack(errors), np.hstack(base_errors), np.hstack(rows), np.hstack(counts), spread
+        )
 
     def error_ratio(self) -> float:
         """Return the field's squared error over the blend's, on the rows that are not wild."""
@@ -77,5 +79,5 @@ def _run(nodes: Nodes, trial: Trial, request: Request, with_variances: bool) -> 
         useful &= ~new.lacks_prediction() | (spread.variance < 1)
         spread = Spread(*(values[..., useful] for values in spread))
     counts = np.ones(len(labels)) if nodes.counts is None else nodes.counts[trial.predicted]
-    arrays = labels - posterior.mean, labels - new.blend, trial.predicted, counts
-    return Outcome(*(values[useful] for values in arrays))._replace(spread=spread)
+    errors, base_errors = (labels - posterior.mean)[useful], (labels - new.blend)[useful]
+    return Outcome(errors, base_errors, trial.predicted[useful], counts[useful], spread)

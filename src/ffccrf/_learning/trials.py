@@ -44,9 +44,9 @@ def plan_trials(
 
     The folds hold out `shuffled` rows, or whole `sets`. Of any others, each counts as one set.
     """
-    n_tested = np.mean([len(test) for _, test in folds])
+    n_tested = sum(len(test) for _, test in folds) / len(folds)
     if sets is not None:
-        n_sets = len(np.unique(sets[folds[0][1]]))
+        n_sets: float = len(np.unique(sets[folds[0][1]]))
     else:
         n_sets = n_tested if shuffled and shares_groups(rows, folds[0]) else 1
     folds = _enough(folds, n_tested, n_sets)
@@ -67,7 +67,7 @@ def plan_trials(
 def other_densities(rows: Rows, trials: list[Trial], seed: int) -> list[Trial]:
     """Return a few trials again, with far fewer and far more rows in the call."""
     rng, varied = np.random.default_rng(seed), []
-    n_predicted = np.mean([len(trial.predicted) for trial in trials])
+    n_predicted = sum(len(trial.predicted) for trial in trials) / len(trials)
     for predicted, labelled, _ in _enough(trials, n_predicted, n_predicted):
         for share in _THINNED_SHARES:
             count = int(np.ceil(share * len(predicted)))
