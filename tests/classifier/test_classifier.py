@@ -30,10 +30,17 @@ def sensor_accuracy(X, y):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("neighbors", ["all", "batch"])
-def test_scikit_learns_checks(neighbors):
-    kernels = [("near", GaussianKernel([0], 1.0))]
-    model = FFCCRFClassifier([("bayes", GaussianNB())], kernels, neighbors=neighbors, cv=2)
+@pytest.mark.parametrize(
+    "model",
+    [
+        FFCCRFClassifier(),
+        FFCCRFClassifier(
+            [("bayes", GaussianNB())], [("near", GaussianKernel([0], 1.0))], neighbors="batch", cv=2
+        ),
+    ],
+    ids=["defaults", "given parts"],
+)
+def test_scikit_learns_checks(model):
     results = check_estimator(model, on_fail=None, on_skip=None)
     failed = {r["check_name"] for r in results if r["status"] == "failed"}
     # Rows that are predicted together inform each other.
@@ -78,10 +85,29 @@ def test_under_train_a_row_does_not_depend_on_the_others(backend):
 
 
 def test_far_from_labels_the_base_model_decides():
-    model = make_classifier(neighbors="train").fit(X, y)
-    alone = make_classifier(kernels=[]).fit(X, y)
-    far = model.predict_proba(X.assign(u=1e4))
-    assert log_loss(y, far) == pytest.approx(log_loss(y, alone.predict_proba(X)), abs=0.01)
+    """In a parcel of one class the neighbours explain everything, so α shrinks."""
+    parcels = X.assign(u=20.0 * np.searchsorted(NAMES, y), v=np.arange(600) % 4 * 20.0)
+    model = make_classifier(neighbors="train").fit(parcels, y)
+    alone = make_classifier(kernels=[]).fit(parcels, y)
+    assert model.alpha_ < 0.8 * alone.alpha_
+    assert_allclose(model.predict_proba(X.assign(u=1e4)), alone.predict_proba(X), atol=0.02)
+
+
+def test_new_rows_hear_each_other_only_where_held_out_rows_gain():
+    def share(scale, seed, bandwidth=0.5):
+        rng = np.random.default_rng(seed)
+        places = rng.uniform(0, 25, (1500, 2))
+        codes = np.digitize(np.sin(places / scale).sum(axis=1), [-0.5, 0.5])
+        table = np.c_[softmax(2 * np.eye(3)[codes] + rng.normal(size=(1500, 3)), axis=1), places]
+        parts = (
+            [("sensor", ProbabilityColumns([0, 1, 2]))],
+            [("near", GaussianKernel([3, 4], bandwidth))],
+        )
+        model = FFCCRFClassifier(*parts, random_state=0).fit(table, codes)
+        return model.batch_beta_[0] / model.beta_[0]
+
+    assert [share(0.6, seed) for seed in range(3)] == pytest.approx([0.3] * 3)
+    assert share(3.0, 0, bandwidth=2.0) == 0
 
 
 def test_on_new_scenes_auto_learns_to_predict_and_pseudo_likelihood_warns():

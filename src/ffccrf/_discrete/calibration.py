@@ -33,7 +33,9 @@ def calibrate(inference: ClassInference, graphs: Sequence[HeldOutGraph]) -> Verd
     temperature = fit_temperature(logits, labels)[0]
     scores = log_softmax(logits / temperature, axis=1)[np.arange(len(labels)), labels]
     hits = logits.argmax(axis=1) == labels
-    return Verdict(replace(inference, temperature=temperature), scores, hits)
+    # The temperature is that of rows amid labels. Far from them it must cancel.
+    plain = None if inference.plain_alpha is None else temperature * inference.plain_alpha
+    return Verdict(replace(inference, temperature=temperature, plain_alpha=plain), scores, hits)
 
 
 def is_clearly_above(first: Floats | Mask, second: Floats | Mask) -> bool:

@@ -117,7 +117,7 @@ def _factorized(
         cells = np.array(y, dtype=object)
         # NumPy would spell out a −1 or a NaN among text.
         values = values if all(isinstance(cell, str | bytes) for cell in cells.flat) else cells
-    refuse_several_outputs(values, table.n_rows, name)
+    refuse_several_outputs(values, table.n_rows, name, "label")
     if values.shape not in ((table.n_rows,), (table.n_rows, 1)):
         raise ValueError(
             f"{name} has shape {values.shape}, but X has {table.n_rows} rows. Pass one label a row."

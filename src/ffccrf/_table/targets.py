@@ -41,7 +41,7 @@ def read_target(y: Any, table: Table, name: Literal["y", "y_known"]) -> Floats:
     """Return `y`, which must be complete, or `y_known`, which has NaN where it is unknown."""
     n_rows = table.n_rows
     values = _numbers(aligned(y, table, name), name)
-    refuse_several_outputs(values, n_rows, name)
+    refuse_several_outputs(values, n_rows, name, "value")
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"{name} has shape {values.shape}, but X has {n_rows} rows. Pass one value a row"
@@ -61,10 +61,10 @@ def read_target(y: Any, table: Table, name: Literal["y", "y_known"]) -> Floats:
     return column_or_1d(values, warn=name == "y")
 
 
-def refuse_several_outputs(values: NDArray[Any], n_rows: int, name: str) -> None:
+def refuse_several_outputs(values: NDArray[Any], n_rows: int, name: str, cell: str) -> None:
     if values.ndim == 2 and len(values) == n_rows and values.shape[1] > 1:
         raise ValueError(
-            f"{name} has shape {values.shape}, but only one output is supported. Pass one value a "
+            f"{name} has shape {values.shape}, but only one output is supported. Pass one {cell} a "
             "row, and fit a model for each column, as scikit-learn's multioutput module does."
         )
 

@@ -108,6 +108,7 @@ def _with_labels(
         shuffled=bases.splits.shuffled,
         reveal=True,
         seed=bases.data.seed,
+        sets=None if bases.splits.sets is None else bases.splits.sets[places],
     )
 
     def planned(predicted: Indices, labelled: Indices | None) -> _Plan:

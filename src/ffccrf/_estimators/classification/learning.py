@@ -31,7 +31,7 @@ from ffccrf._support.types import Floats
 
 # What new rows may send each other beside the labels, as shares of the field's β. The labels
 # have said most of it already, so the whole of it often counts the same evidence twice.
-_SHARES = (0.0, 0.1, 0.3, 1.0)
+_SHARES = (0.0, 0.3)
 # The steps that carry beliefs from the labels to the training rows that have none.
 _COMPLETING_STEPS = 20
 
