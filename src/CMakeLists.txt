@@ -7,6 +7,11 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(Threads REQUIRED)
 
+# Before 3.12, Python's headers see that Windows has 64 bits only under MSVC.
+if(MINGW AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  add_compile_definitions(MS_WIN64=)
+endif()
+
 # Compile one Cython module, given as its path below src/ without the ending.
 function(add_cython_module path)
   get_filename_component(name ${path} NAME)

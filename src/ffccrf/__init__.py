@@ -13,6 +13,7 @@ from ffccrf._filters.grid import RegularGrid
 from ffccrf._filters.lattice import PermutohedralLattice
 from ffccrf._kernels.gaussian_kernel import GaussianKernel
 from ffccrf._kernels.graph_kernel import GraphKernel
+from ffccrf._support.versions import show_versions
 
 __all__ = [
     "FFCCRFClassifier",
@@ -26,5 +27,6 @@ __all__ = [
     "RegularGrid",
     "image",
     "raster",
+    "show_versions",
 ]
 __version__ = version("ffccrf")

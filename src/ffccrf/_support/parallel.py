@@ -8,8 +8,15 @@ from operator import call
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs, wrap_non_picklable_objects
-from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
+from joblib.parallel import (
+    LokyBackend,
+    MultiprocessingBackend,
+    ThreadingBackend,
+    get_active_backend,
+)
 from sklearn.utils.parallel import Parallel, delayed
+
+from ffccrf._support.thread_limits import call_within, current_limits
 
 T = TypeVar("T")
 
@@ -71,7 +78,13 @@ class Runner:
             return [function(*task) for task in tasks]
         # Tasks are few and large: batching them would leave workers idle.
         parallel = Parallel(n_jobs=self.n_jobs, batch_size=1, require=require)
-        return parallel(delayed(function)(*task) for task in tasks)
+        # The workers of a cluster keep their own limits, which suit their own machines.
+        limits = current_limits() if require or _runs_on_this_machine() else {}
+        return parallel(delayed(call_within)(limits, function, *task) for task in tasks)
+
+
+def _runs_on_this_machine() -> bool:
+    return _maps_memory() or isinstance(get_active_backend()[0], ThreadingBackend)
 
 
 def _maps_memory() -> bool:
