@@ -1,6 +1,9 @@
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit, logit
 from scipy.stats import norm
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, PoissonRegressor
@@ -122,3 +125,94 @@ def test_bad_known_values_and_quantiles_are_refused():
     for quantiles in (0, 95, "median", [], [[0.5]], np.nan, np.ma.masked_equal([0.1, 0.5], 0.5)):
         with pytest.raises(ValueError, match="strictly between 0 and 1"):
             model.predict_quantiles([[1.0]], quantiles)
+
+
+def rain(n_rows, seed, floor):
+    """Half of the rows are dry."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (n_rows, 1))
+    return X, 500 * np.maximum(X[:, 0] + rng.normal(0, 0.3, n_rows), 0) + floor
+
+
+@pytest.mark.parametrize("variance", ["calibrated", "marginal"])
+@pytest.mark.parametrize(
+    ("transformer", "floor"), [("log", 1e-6), ("log1p", 0), (PowerTransformer("box-cox"), 1e-3)]
+)
+def test_many_zeros_leave_the_mean_right_and_one_distribution(transformer, floor, variance):
+    (X, y), (new, truth) = rain(1500, 0, floor), rain(1500, 1, floor)
+    model = linear(transformer, variance=variance).fit(X, y)
+    mean, std = model.predict(new, return_std=True)
+    assert mean.mean() == pytest.approx(truth.mean(), rel=0.08)
+    assert np.std(truth - mean) < 0.65 * truth.std()
+    low, high = model.predict_quantiles(new, [0.05, 0.95]).T
+    assert np.mean((low <= truth) & (truth <= high)) > 0.87
+    wet = np.flatnonzero(new[:, 0] > 0.3)[:5]
+    draws = model.sample_y(new[wet], 20_000)
+    assert_allclose([draws.mean(axis=1), draws.std(axis=1)], [mean[wet], std[wet]], rtol=0.05)
+    assert_allclose(np.quantile(draws, 0.95, axis=1), high[wet], rtol=0.05)
+    # The map goes on beyond the labels, but not up an exponential.
+    assert y.max() < model.predict_quantiles([[3.0]], 0.99)[0, 0] < 1000 * y.max()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_plain_inverse_stays_where_it_is_right(seed):
+    assert linear("log").fit(*prices(400, seed))._fitted.transform.knots is None
+
+
+@pytest.mark.parametrize("transformer", ["log", "log1p", "sqrt", PowerTransformer("box-cox")])
+def test_a_sensor_is_followed_beyond_the_labels_and_may_read_anything(transformer):
+    rng = np.random.default_rng(0)
+    y = rng.uniform(20, 50, 200)
+    X = (y * rng.lognormal(0, 0.01, 200))[:, None]
+    model = FFCCRFRegressor([("sensor", PredictionColumn(0))], [], transformer=transformer)
+    found = model.set_params(random_state=0).fit(X, y).predict([[4.0], [90.0], [-5.0], [0.0]])
+    at_zero = 0 if transformer in ("log1p", "sqrt") else y.min()
+    assert_allclose(found, [4, 90, y.min(), at_zero], rtol=0.03, atol=0.05)
+
+
+def test_a_reading_above_what_the_transformer_takes_counts_as_the_greatest_label():
+    rng = np.random.default_rng(0)
+    y = rng.uniform(0.2, 0.8, 200)
+    odds = FunctionTransformer(logit, expit)
+    model = FFCCRFRegressor([("sensor", PredictionColumn(0))], [], transformer=odds, random_state=0)
+    model.fit(rng.normal(y, 0.005)[:, None], y)
+    assert_allclose(model.predict([[0.95], [1.2]]), [0.95, y.max()], atol=0.01)
+
+
+@pytest.mark.parametrize("transformer", ["log1p", "sqrt"])
+def test_noisy_rates_keep_their_level(transformer):
+    rng = np.random.default_rng(0)
+    X, people = rng.uniform(0, 1, (3000, 1)), rng.lognormal(0.5, 1, 3000)
+    rate = np.exp(X[:, 0] + rng.normal(0, 0.2, 3000))
+    y, y_std = rng.poisson(rate * people) / people, np.sqrt(rate.mean() / people)
+    model = linear(transformer).fit(X, y, y_std=y_std)
+    assert model.predict(X).mean() == pytest.approx(rate.mean(), rel=0.03)
+    low, high = model.predict_quantiles(X, [0.05, 0.95]).T
+    assert 0.8 < np.mean((low < rate) & (rate < high)) < 0.98
+
+
+def test_errors_in_proportion_to_y_are_equal_under_a_logarithm():
+    X, truth = prices(2000)
+    y = truth * np.random.default_rng(1).gamma(25, 1 / 25, 2000)
+    model = linear("log").fit(X, y, y_std=0.2 * y)
+    assert model.predict(X).mean() == pytest.approx(truth.mean(), rel=0.03)
+
+
+def test_a_wild_label_with_a_wild_error_moves_little():
+    X, y = prices(500)
+    clean = linear("log").fit(X, y).predict(X)
+    y[0], y_std = 1e7, np.append(1e7, np.zeros(499))
+    with warnings.catch_warnings(action="ignore"):
+        assert_allclose(linear("log").fit(X, y, y_std=y_std).predict(X), clean, rtol=0.2)
+
+
+def test_draws_follow_a_skew_without_a_transformer():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 2, (2000, 1))
+    model = linear(None).fit(X, X[:, 0] + rng.exponential(size=2000))
+    draws = model.sample_y([[1.0]], 20_000)
+    assert_allclose(
+        np.mean(draws.T < model.predict_quantiles([[1.0]], SHARES), 0), SHARES, atol=0.01
+    )
+    mean, std = model.predict([[1.0]], return_std=True)
+    assert_allclose([draws.mean(), draws.std()], [mean[0], std[0]], rtol=0.04)
