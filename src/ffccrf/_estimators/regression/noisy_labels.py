@@ -11,8 +11,11 @@ from ffccrf._estimators.regression.transform import LabelTransform
 from ffccrf._support.label_noise import variance_beyond_noise
 from ffccrf._support.types import Floats
 
-# A label's worth depends on the slope at the true value, whose estimate depends on that worth.
-_ROUNDS = 5
+# The labels depend on the guesses' variance, which is estimated from the labels.
+_ROUNDS = 6
+# Where the inverse is flat, as at a quantile transformer's ties, its slope counts as this share of
+# its mean slope.
+_LEAST_SLOPE = 0.01
 
 
 def working_labels(
@@ -23,26 +26,43 @@ def working_labels(
     `guess` is a prediction of each label on that scale, made without it.
     """
     plain = transform.checked(y, "y")
-    guess = np.clip(guess, plain.min(), plain.max())
-    labels, errors = plain, transform.of_errors(transform.inverse(guess), y_std)
+    labels, errors, worth = plain, transform.of_errors(y, y_std), np.ones(len(y))
+    if not (reach := np.ptp(plain)):
+        return labels, errors
+    least_slope = _LEAST_SLOPE * np.median(y[y > y.min()] - y.min()) / reach
     for _ in range(_ROUNDS):
-        variance = variance_beyond_noise(labels - guess, errors**2)
-        worth = np.maximum(variance / (variance + errors**2), 1e-8)
-        expected = sum(transform.inverse(guess + step * np.sqrt(variance)) for step in (-1, 1)) / 2
-        expected = np.clip(expected, *transform.labels)
-        truth = worth * y + (1 - worth) * expected
-        start, moved = transform.checked(expected, "y"), transform.checked(truth, "y")
+        # The guess was learned from plainly transformed labels, and shares their bias.
+        guess = np.clip(guess + np.average(labels - guess, weights=worth), plain.min(), plain.max())
+        spread = np.sqrt(variance_beyond_noise(labels - guess, errors**2))
+        (expected, at_guess), (_, at_label) = (
+            _straightened(transform, centre, spread, least_slope) for centre in (guess, plain)
+        )
+        surprises = (y - expected) / np.hypot(spread * at_guess, y_std)
+        follows = _share_from_label(y_std, at_label / at_guess, surprises)
+        errors = y_std / (at_guess ** (1 - follows) * at_label**follows)
+        worth = np.maximum(spread**2 / (spread**2 + errors**2), 1e-8)
+        start = transform.checked(expected, "y")
+        moved = transform.checked(worth * y + (1 - worth) * expected, "y")
         # On a straight line, a wild label would go far enough to upset a model that weighs none.
-        reach = np.ptp(plain)
         labels = np.clip(start + (moved - start) / worth, plain.min() - reach, plain.max() + reach)
-        errors = _whatever_the_outcome(transform.of_errors(truth, y_std), moved - guess)
     return np.where(y_std > 0, labels, plain), errors
 
 
-def _whatever_the_outcome(errors: Floats, surprises: Floats) -> Floats:
-    """Remove the trend by which labels that came out high count for more, or for less."""
-    noisy = errors > 0
-    centred = surprises[noisy] - surprises[noisy].mean() if noisy.any() else surprises[noisy]
-    slope = centred @ np.log(errors[noisy]) / (centred @ centred or 1.0)
-    errors[noisy] *= np.exp(-slope * centred)
-    return errors
+def _straightened(
+    transform: LabelTransform, centre: Floats, spread: float, least_slope: float
+) -> tuple[Floats, Floats]:
+    """Return the mean and the slope of the inverse, across one deviation either way."""
+    low, high = transform.inverse(centre - spread), transform.inverse(centre + spread)
+    slope = np.maximum((high - low) / (2 * spread), least_slope)
+    return np.clip((low + high) / 2, *transform.labels), slope
+
+
+def _share_from_label(y_std: Floats, slope_ratios: Floats, surprises: Floats) -> float:
+    """Return 0 if y_std ignores how a label came out, and 1 if it grows as the slope there does.
+
+    Errors that were computed from the labels, such as 10% of each, need the slope at the label.
+    """
+    noisy = y_std > 0
+    centred = surprises[noisy] - surprises[noisy].mean()
+    of_errors, of_slopes = np.log([y_std[noisy], slope_ratios[noisy]]) @ centred
+    return float(np.clip(of_errors / (of_slopes or np.inf), 0, 1))
