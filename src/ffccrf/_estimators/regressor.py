@@ -34,10 +34,10 @@ class FFCCRFRegressor(RegressorMixin, FieldEstimator):
     Parameters
     ----------
     estimators : list of (str, regressor or PredictionColumn), optional
-        The base models. Regressors see all of X but the group column; they are fitted out of
-        fold to learn the weights, and then on all rows. By default, boosted trees, a linear
-        model, trees on that model's errors and, if the rows have a position, kriging. They take
-        any table.
+        The base models, which give each row a first estimate. Regressors see all of X except the
+        group column. They are fitted out of fold to learn the weights, and then on all rows. The
+        defaults take any table: boosted trees, a linear model, trees on that model's errors and,
+        if the rows have a position, kriging.
     kernels : "auto" or list of (str, GaussianKernel or GraphKernel), default="auto"
         What makes rows similar. ``"auto"`` searches the columns, and may find no kernel.
     group_column : str or int, optional
@@ -47,24 +47,25 @@ class FFCCRFRegressor(RegressorMixin, FieldEstimator):
         default, a GeoDataFrame's geometry, or else they are searched for.
     transformer : {"log", "log1p", "sqrt"} or transformer, optional
         The scale on which y is modelled: a name, or any monotone scikit-learn transformer.
-        Predictions, `y_known`, `y_std` and prediction columns stay in y's own units, and
-        `predict` gives the mean, not the median. The weights are for the transformed y.
+        Predictions, `y_known`, `y_std`, prediction columns and frozen models stay in y's own
+        units. `predict` gives the mean, not the median. The weights are for the transformed y.
     neighbors : {"all", "train", "batch"}, default="all"
         What a predicted row is linked to: the training rows at their labels (``"train"``), the
         other rows of the same call (``"batch"``), or both.
     objective : {"mean_field", "pseudo_likelihood", "likelihood", "squared_error"}, \
 default="mean_field"
-        What the weights maximise. The first is the paper's.
+        What learning maximises to choose the weights. The default is the paper's objective.
     optimizer : {"lbfgs", "gradient_ascent", None}, default="lbfgs"
         ``"gradient_ascent"`` is the paper's Algorithm 1. None keeps the initial weights.
     solver : {"cg", "jacobi"}, default="cg"
         ``"jacobi"`` is the paper's equation 8; ``"cg"`` reaches the same mean in fewer steps.
     variance : {"calibrated", "marginal", "mean_field"}, default="calibrated"
-        A variance that is fitted to held-out errors, the field's variance as it is, or the
-        paper's equation 9, which is too narrow for intervals.
+        ``"calibrated"`` fits the variance to held-out errors. ``"marginal"`` is the field's own
+        variance. ``"mean_field"`` is the paper's equation 9, which is too narrow for intervals.
     backend : {"lattice", "grid", "exact"}, default="lattice"
-        Kernel sums on a permutohedral lattice; on a more accurate regular grid up to three
-        dimensions, and the lattice above; or directly in O(N²) time.
+        How kernel sums are computed. ``"lattice"`` uses a permutohedral lattice. ``"grid"`` uses a
+        more accurate regular grid in up to three dimensions, and the lattice above that.
+        ``"exact"`` sums over all pairs, in O(N²) time.
     cv : int, splitter or iterable of splits, default=5
         The folds for base models and calibration. An integer means shuffled folds, by group if
         there are that many groups. A splitter receives the group labels.
@@ -74,11 +75,11 @@ default="mean_field"
     tol : float, default=1e-5
         Learning stops when the gradient in each log weight, divided by the rows, is below this.
     max_iter : int, default=200
-        The most optimiser steps.
+        The greatest number of steps that the optimiser may take.
     solver_tol : float, default=1e-4
         The solver stops when the residual of ``A μ = b`` has fallen by this factor.
     solver_max_iter : int, default=1000
-        The most solver steps.
+        The greatest number of steps that the solver may take.
     n_jobs : int, optional
         joblib workers, over folds and groups. Threads follow ``OMP_NUM_THREADS``.
     random_state : int or RandomState, optional
@@ -93,15 +94,16 @@ default="mean_field"
     kernels_ : list of (str, GaussianKernel or GraphKernel)
         The kernels, with columns and bandwidths filled in. They can be passed as `kernels`.
     alpha_, beta_ : ndarray
-        The weights of `estimators_` and `kernels_`, for y in its own units.
+        The weights of `estimators_` and `kernels_`, for y in its own units. A base model of
+        negligible weight gets exactly 0, and `predict` does not run it.
     shares_ : dict of str to float
-        By name, each base model's and kernel's mean part in a training row's prediction from
-        all other labels. They sum to 1.
+        For each base model and kernel, how much it counts when a training row is predicted from
+        all other labels, on average. The shares sum to 1.
     smoothed_, smoothed_std_ : ndarray of shape (n_rows,)
         Only after ``fit(y_std=...)``. The mean and standard deviation of each training row's
         true value given all labels, its own included, in the units of y.
     n_iter_ : int
-        The optimiser's steps; at least 1, unless `optimizer` is None.
+        The number of steps that the optimiser took. It is at least 1, unless `optimizer` is None.
     objective_history_ : ndarray
         The objective at the start and after each step.
     n_features_in_ : int
@@ -111,8 +113,8 @@ default="mean_field"
 
     Notes
     -----
-    Rows given to `predict` are always new nodes. Unless ``neighbors="batch"``, predicting the
-    training rows lets each see its own label, so that score is optimistic.
+    `predict` treats every row as new. Unless ``neighbors="batch"``, a training row then has its
+    own label as a neighbour, so a score on the training rows is optimistic.
 
     Examples
     --------
@@ -305,7 +307,9 @@ default="mean_field"
         random_state: Seed = 0,
         y_known: ArrayLike | None = None,
     ) -> Floats:
-        """Draw all rows jointly, so that neighbours err together, spread as `predict` says.
+        """Draw all rows jointly, so that neighbours err together.
+
+        Each row's draws follow the distribution whose quantiles `predict_quantiles` gives.
 
         Parameters
         ----------

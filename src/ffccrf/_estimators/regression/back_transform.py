@@ -13,9 +13,8 @@ from scipy.special import ndtr, ndtri
 from ffccrf._estimators.regression.candidates import Bases, CandidateField
 from ffccrf._estimators.regression.distribution import Distribution
 from ffccrf._estimators.regression.transform import LabelTransform
-from ffccrf._gaussian.conditionals import Conditionals
 from ffccrf._gaussian.error_shape import ErrorShape, quadrature
-from ffccrf._gaussian.field import Graph
+from ffccrf._gaussian.label_noise import given_the_others
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats, Indices
 
@@ -55,16 +54,10 @@ def matched_to_labels(
 
 def given_other_labels(bases: Bases, field: CandidateField) -> tuple[Indices, Distribution]:
     """Return the training rows as an uncalibrated field forecasts each from all the others."""
-    nodes, graph = field.nodes, Graph.build(field.nodes, counts=field.nodes.counts)
-    conditionals = Conditionals.of(graph.terms, graph.n_weights, nodes.labels)
-    errors, precision = conditionals.errors(field.learned.weights)
-    centre, variance = nodes.labels - errors, 0.5 / precision
-    if nodes.counts is not None:
-        variance *= nodes.counts
-    forecasts = Distribution(
-        centre, variance, 0.0, centre, ErrorShape.normal(), bases.label_scale, None
-    )
-    return np.arange(len(nodes)), forecasts
+    errors, variance = given_the_others(field.nodes, field.learned.weights)
+    centre, shape = field.nodes.labels - errors, ErrorShape.normal()
+    forecasts = Distribution(centre, variance, 0.0, centre, shape, bases.label_scale, None)
+    return np.arange(len(errors)), forecasts
 
 
 def _knots(forecasts: Floats, weights: Floats, labels: Floats) -> Floats:

@@ -25,7 +25,7 @@ def cost_of_collapse(
 ) -> float | None:
     """Return the held-out squared error over that of a clearly better rival, if there is one.
 
-    The rivals: these kernels weighed by pseudo-likelihood, no kernels, and the labels' mean.
+    The rivals: these kernels weighed by pseudo-likelihood, the blend, and the mean of y.
     """
     nodes, seed, runner = field.nodes, bases.data.seed, runner_of(options)
     if not (field.learned.at_bound and options.objective == "mean_field") or len(nodes) < _MIN_ROWS:
@@ -48,19 +48,15 @@ def cost_of_collapse(
         request = mean_request(options, weights, seed)
         return run_trials(nodes, trials, request, runner, with_variances=False)
 
-    n_bases, weights = len(bases.estimators), field.learned.weights
     setting = replace(learning_setting(options, seed), objective="pseudo_likelihood")
-    schedule = Schedule("lbfgs", 1e-3, 20)
-    rival = learn_weights(
-        nodes, [], setting, np.full(len(weights), np.nan), schedule, runner
-    ).weights
-    alone = np.append(rival[:n_bases], np.zeros(len(weights) - n_bases))
-    found = outcome(weights)
+    start = np.full(len(field.learned.weights), np.nan)
+    rival = learn_weights(nodes, [], setting, start, Schedule("lbfgs", 1e-3, 20), runner).weights
+    found = outcome(field.learned.weights)
     own = found.errors**2
     rivals = [outcome(rival).errors, nodes.labels[found.rows]]
     # Automatic kernels have beaten the base models already, in a trial that allows for the leak.
     if not searches(options):
-        rivals.append(outcome(alone).errors)
+        rivals.append(found.base_errors)
     ratios = [
         own.sum() / other.sum()
         for other in np.square(rivals) + 1e-30

@@ -1,16 +1,9 @@
 """The regressor's ``fit``, as a row of stages. Each takes values and returns values."""
 
 from dataclasses import replace
-from itertools import compress
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ffccrf._base_models.adapter import Adapter
-from ffccrf._base_models.rows import BaseRows
 from ffccrf._estimators.inputs import (
-    Splits,
-    TrainingTable,
     check_given_kernels,
     read_training_table,
     split_rows,
@@ -23,8 +16,8 @@ from ffccrf._estimators.regression.bases import base_names, fit_bases
 from ffccrf._estimators.regression.calibrating import calibrate
 from ffccrf._estimators.regression.candidates import Bases, CandidateField, learn_field
 from ffccrf._estimators.regression.collapse import cost_of_collapse
-from ffccrf._estimators.regression.fitted import FittedRegression, LabelScale
-from ffccrf._estimators.regression.idle_models import needed_models, with_only
+from ffccrf._estimators.regression.fitted import FittedRegression
+from ffccrf._estimators.regression.idle_models import with_zero_weights, without_idle_models
 from ffccrf._estimators.regression.messages import warn_of_coupling, warn_of_learning
 from ffccrf._estimators.regression.noisy_labels import working_labels
 from ffccrf._estimators.regression.settings import RegressionOptions, learning_setting
@@ -35,7 +28,6 @@ from ffccrf._estimators.regression.validation import validated
 from ffccrf._gaussian.scorer import scorers_of
 from ffccrf._gaussian.weights import Learned
 from ffccrf._kernels.checks import warn_of_bandwidth
-from ffccrf._kernels.gaussian_kernel import used_columns
 from ffccrf._support.types import Floats
 from ffccrf._table.table import Table
 
@@ -44,7 +36,7 @@ class Trained(NamedTuple):
     estimators: list[tuple[str, Any]]
     fitted: FittedRegression
     learned: Learned
-    smoothed: Moments | None = None
+    smoothed: Moments | None
 
 
 def train(
@@ -56,59 +48,26 @@ def train(
     holds_out = options.variance == "calibrated" or learning_setting(options, 0).needs_folds
     splits = split_rows(options, data, given, holds_out)
     rows = data.base_rows(transform=transform, given_y=y, given_y_std=y_std)
-    listed, bases = _fit_bases(options, data, rows, splits, given)
+    listed, bases = fit_bases(options, data, rows, splits, given)
     if transform is not None and y_std is not None:
         modelled, errors = working_labels(transform, y, y_std, bases.blend)
-        data = replace(data, y=modelled, y_std=errors)
-        rows = replace(rows, y=modelled, y_std=errors)
-        listed, bases = _fit_bases(options, data, rows, splits, given)
+        listed, bases = fit_bases(
+            options, data, replace(rows, y=modelled, y_std=errors), splits, given
+        )
     scorers = scorers_of(bases.nodes(KernelSet([], given.backend))[0].take(splits.distinct))
     found = next((model.positions for model in listed if model.positions is not None), None)
-    kernels = choose_kernels(options, data, given, bases.coordinates, splits, scorers, found)
+    kernels = choose_kernels(options, bases.data, given, bases.coordinates, splits, scorers, found)
     field = learn_field(options, bases, kernels)
     if searches(options):
         field = validated(options, bases, field, splits.shuffled)
     _warn(options, bases, given, field)
     # Weights that the user fixed stay as they are.
-    needed = needed_models(bases, field) | (options.optimizer is None)
-    bases, field = with_only(needed, bases, field)
-    fitted = _finish(options, bases, field, transform)
-    trained = _with_idle_models(listed, bases, fitted, field.learned)
-    return trained._replace(smoothed=None if y_std is None else smoothed(bases, field, transform))
-
-
-def _fit_bases(
-    options: RegressionOptions,
-    data: TrainingTable,
-    rows: BaseRows,
-    splits: Splits,
-    given: KernelSet,
-) -> tuple[list[Adapter], Bases]:
-    """Return all base models, and those that enter the field."""
-    listed, predictions, unweighted = fit_bases(options, data, splits, rows)
-    # The user's own weights or kernels may ask for a model that would get no weight.
-    left_out = unweighted - {column for _, kernel in given.named for column in used_columns(kernel)}
-    used = [options.alpha_init is not None or model.name not in left_out for model in listed]
-    models, predictions = list(compress(listed, used)), list(compress(predictions, used))
-    scale = LabelScale.of(data.y, predictions, data.y_std)
-    return listed, Bases(data, rows, splits, models, predictions, scale)
-
-
-def _with_idle_models(
-    listed: list[Adapter], bases: Bases, fitted: FittedRegression, learned: Learned
-) -> Trained:
-    """List every base model again, with zeros for those that are not among the `bases`."""
-    used = {model.name for model in bases.models}
-    idle = {place: model.name for place, model in enumerate(listed) if model.name not in used}
-
-    def padded(values: Floats) -> Floats:
-        return np.insert(values, [place - before for before, place in enumerate(idle)], 0.0)
-
-    scale = replace(fitted.label_scale, blend_weights=padded(fitted.label_scale.blend_weights))
+    if options.optimizer is not None:
+        bases, field = without_idle_models(bases, field)
     return Trained(
         [(model.name, model.model) for model in listed],
-        replace(fitted, label_scale=scale, idle=tuple(idle.values())),
-        learned._replace(weights=padded(learned.weights), shares=padded(learned.shares)),
+        *with_zero_weights(listed, bases, _finish(options, bases, field, transform), field.learned),
+        None if y_std is None else smoothed(bases, field, transform),
     )
 
 
