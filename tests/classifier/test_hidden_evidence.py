@@ -45,6 +45,15 @@ def test_folds_that_hide_a_class_leave_the_weights_as_shuffled_ones_do(cv, group
     assert np.abs(model.predict_proba(new) - shuffled.predict_proba(new)).mean() < 0.03
 
 
+def test_where_each_class_is_one_patch_the_defaults_do_not_learn_its_place():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(10 * IN_BLOCKS, 1, (2, 240)).T, scores(IN_BLOCKS)][::2]
+    model = FFCCRFClassifier(coordinates=[0, 1], random_state=0)
+    with pytest.warns(UserWarning, match="holds out every row of the classes"):
+        model.fit(X, IN_BLOCKS[::2], groups=IN_BLOCKS[::2])
+    assert model.score(np.c_[rng.uniform(0, 20, (600, 2)), scores(IN_TURN, 1)], IN_TURN) > 0.85
+
+
 def test_a_rare_class_in_one_group_is_no_cause_for_a_warning():
     y = np.append(np.arange(200) % 2, [2] * 6)
     model = FFCCRFClassifier(LOGISTIC, [], random_state=0)

@@ -50,12 +50,25 @@ class ScaledFeatures(Stored, TransformerMixin, BaseEstimator, auto_wrap_output_k
 
 
 def default_classifiers(
-    table: Table, y: Indices, group_position: int | None, positions: Collection[Column], seed: int
+    table: Table,
+    y: Indices,
+    group_position: int | None,
+    positions: Collection[Column],
+    seed: int,
+    sees_position: bool = True,
 ) -> list[tuple[str, Any]]:
     """Return a logistic regression and some trees, for the labels `y`, which are −1 where none."""
     encoder, is_category = table_encoder(table, group_position)
     # No deviation widens here to make up for a new category's being taken for a gap.
     encoder.set_params(unseen_as_gap=False)
+    is_position = np.array(
+        [c in positions for c in encoded_columns(table, group_position)] or [False]
+    )
+    if not (sees_position or is_position.all()):
+        encoder.numbers = [
+            j for j, is_place in zip(encoder.numbers, is_position, strict=False) if not is_place
+        ]
+        is_category, is_position = is_category[~is_position], is_position[~is_position]
     n_rows, n_classes = int(np.count_nonzero(y >= 0)), int(y.max()) + 1
     linear = LogisticRegression(C=0.5, tol=1e-3, max_iter=1000)
     models = {
@@ -64,9 +77,6 @@ def default_classifiers(
     }
     if n_rows >= _BOOSTED_ROWS_A_CLASS * n_classes:
         models["trees"] = [_boosted(is_category, n_rows, n_classes, seed)]
-    is_position = np.array(
-        [c in positions for c in encoded_columns(table, group_position)] or [False]
-    )
     is_band = ~is_category & ~is_position
     if is_band.sum() > _WIDE and n_rows > 4 * _COMPONENTS:
         reduced = ScaledFeatures(is_category, is_band)

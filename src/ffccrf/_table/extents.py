@@ -59,13 +59,13 @@ def warn_of_new_values(
     positions = [j for j in recorded if table.kind(j) == "number"]
     spans, extents = table.spans(positions), extents[positions]
     spans[np.isinf(spans)] = np.nan  # whoever reads that column refuses it
-    moved = _moved(spans, extents)
+    is_beyond = (spans[:, 0] < extents[:, 0]) | (spans[:, 1] > extents[:, -1])
+    moved = _moved(spans, extents) if is_beyond.any() else np.zeros(len(spans), dtype=bool)
     if table.n_rows >= _FEWEST_LEVELS:
         moved |= _shrunk(spans, extents)
     # One covariate may drift, as a year does. A coordinate, or several columns at once, do not.
     shifted = [table.name(positions[place]) for place in np.flatnonzero(moved).tolist()]
     is_shifted = len(shifted) > 1 or any(name in coordinates for name in shifted)
-    is_beyond = (spans[:, 0] < extents[:, 0]) | (spans[:, 1] > extents[:, -1])
     for place in np.flatnonzero(moved | is_beyond).tolist():
         (low, high), extent = spans[place], extents[place]
         found = [value for value in (low, high) if _is_fill(value, extent)]

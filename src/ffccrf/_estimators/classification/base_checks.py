@@ -10,34 +10,37 @@ from ffccrf._discrete.nodes import UNKNOWN, one_hot
 from ffccrf._support.messages import warn_user
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.significance import is_significant
-from ffccrf._support.types import Fold, Indices
+from ffccrf._support.types import Fold, Indices, Mask
 
-# With fewer of the labels, dealing them out hardly moves the calibration.
-_TOLD_SHARE = 0.1
 # The best of all orders gains a few standard errors by chance.
 _ORDER_ERRORS = 4.0
 _ORDER_ROWS = 10_000
 
 
-def teaching_every_class(folds: list[Fold], y: Indices, classes: NDArray) -> list[Fold]:
-    """Return the folds, with the rows of each class that one of them hides dealt out among all.
+def hidden_classes(folds: list[Fold], y: Indices, n_classes: int) -> Mask:
+    """Return the classes of several rows that some fold tests without training on them."""
+    hidden = np.zeros(n_classes, dtype=bool)
+    for train, test in folds:
+        hidden[np.setdiff1d(y[test], np.append(y[train], UNKNOWN))] = True
+    return hidden & (np.bincount(y[y != UNKNOWN], minlength=n_classes) > 1)
+
+
+def warn_of_hidden(classes: NDArray) -> None:
+    warn_user(
+        f"A fold of cv holds out every row of the classes {classes.tolist()[:10]}, so base models "
+        "are tried on shuffled rows of those, and their probabilities may be too sure for new "
+        "groups. Give each class several groups, or use folds that shuffle."
+    )
+
+
+def teaching(folds: list[Fold], y: Indices, hidden: Mask) -> list[Fold]:
+    """Return the folds, with the rows of the `hidden` classes dealt out among all of them.
 
     A model that never saw a class gives it no probability, which says nothing of the model that
     is fitted to all rows.
     """
-    counts = np.bincount(y[y != UNKNOWN], minlength=len(classes))
-    hidden = np.zeros(len(classes), dtype=bool)
-    for train, test in folds:
-        hidden[np.setdiff1d(y[test], np.append(y[train], UNKNOWN))] = True
-    hidden &= counts > 1
     if not hidden.any():
         return folds
-    if counts[hidden].sum() > _TOLD_SHARE * counts.sum():
-        warn_user(
-            f"A fold of cv holds out every row of the classes {classes[hidden].tolist()[:10]}, so "
-            "base models are tried on shuffled rows of those, and their probabilities may be too "
-            "sure for new groups. Give each class several groups, or use folds that shuffle."
-        )
     is_dealt = np.append(hidden, False)[y]
     dealt = np.flatnonzero(is_dealt)[np.argsort(y[is_dealt], kind="stable")]
     turns = np.arange(len(dealt)) % max(len(folds), 2)

@@ -13,7 +13,12 @@ from ffccrf._base_models.default_classifiers import default_classifiers
 from ffccrf._base_models.fitting import fit_base_models
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._discrete.nodes import ClassNodes
-from ffccrf._estimators.classification.base_checks import teaching_every_class, warn_of_order
+from ffccrf._estimators.classification.base_checks import (
+    hidden_classes,
+    teaching,
+    warn_of_hidden,
+    warn_of_order,
+)
 from ffccrf._estimators.classification.components import NAMES, PrincipalComponents
 from ffccrf._estimators.classification.fitted import ClassBlend
 from ffccrf._estimators.inputs import Splits, TrainingTable, fold_plan
@@ -23,6 +28,8 @@ from ffccrf._kernels.coordinates import Coordinates
 from ffccrf._support.types import Column, Floats, Indices
 
 Named = list[tuple[str, Any]]
+# Classes with less than this share of the labels hardly move the weights or the calibration.
+_MANY_HIDDEN = 0.1
 
 
 @dataclass(frozen=True)
@@ -67,12 +74,14 @@ class ClassBases:
         return replace(self, predictions=predictions)
 
 
-def listed_models(options: Options, data: TrainingTable) -> Named:
+def listed_models(options: Options, data: TrainingTable, sees_position: bool = True) -> Named:
     if options.estimators is not None:
         return list(options.estimators)
     table, schema = data.table, data.schema
     positions = () if schema.positions is None else schema.positions.columns
-    models = default_classifiers(table, data.y, schema.group_position, positions, data.seed)
+    models = default_classifiers(
+        table, data.y, schema.group_position, positions, data.seed, sees_position
+    )
     taken = [*table.names, *dict(named_parts(options.kernels))]
     return [(_free(name, taken), model) for name, model in models]
 
@@ -86,10 +95,14 @@ def fit_bases(
     components: PrincipalComponents | None,
 ) -> ClassBases:
     rows, plan = data.base_rows(classes=classes), fold_plan(options, splits)
-    models = adapters_of(listed)
-    if not all(model.is_fitted for model in models):
-        plan = plan._replace(folds=teaching_every_class(plan.folds, data.y, classes))
-    models, predictions = fit_base_models(models, rows, plan)
+    if not all(model.is_fitted for model in adapters_of(listed)):
+        hidden = hidden_classes(plan.folds, data.y, len(classes))
+        plan = plan._replace(folds=teaching(plan.folds, data.y, hidden))
+        if np.mean(hidden[data.y[data.y >= 0]]) > _MANY_HIDDEN:
+            warn_of_hidden(classes[hidden])
+            # The position tells one patch from another, and no fold can show that this misleads.
+            listed = listed_models(options, data, sees_position=False)
+    models, predictions = fit_base_models(adapters_of(listed), rows, plan)
     for model, prediction in zip(models, predictions, strict=True):
         warn_of_order(model, prediction, data.y, classes)
     values = {} if components is None else components.read(data.table)
