@@ -8,7 +8,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 
-from ffccrf import LocalKriging
+from ffccrf import FFCCRFRegressor, LocalKriging
 
 
 def hills(n_rows, seed=0):
@@ -108,3 +108,27 @@ def test_smoothed_labels_beat_the_labels_and_know_their_error(options):
     assert np.std(errors) < 0.4 * np.std(y - truth)
     assert np.std(errors[noisy] / model.smoothed_std_[noisy]) == pytest.approx(1, abs=0.12)
     assert not hasattr(model.fit(X[:30], y[:30]), "smoothed_")
+
+
+def test_as_a_base_model_a_drift_may_be_constant_within_a_fold():
+    X, y = hills(100)
+    X["mine"] = np.arange(100) == 7
+    kriging = LocalKriging(["east", "north"], drift=["height", "mine"])
+    model = FFCCRFRegressor([("kriging", kriging)], kernels=[], random_state=0).fit(X, y)
+    X, y = hills(300, seed=1)
+    error, coverage = scores(model, X.assign(mine=False), y)
+    assert error < 0.27
+    assert coverage > 0.8
+    assert model.sample_y(X.assign(mine=False)[:5], n_samples=3).shape == (5, 3)
+
+
+def test_the_summary_gives_what_was_learned_in_the_columns_units():
+    X, y = hills(60)
+    X["day"] = pd.Timestamp("2020") + pd.to_timedelta(np.arange(60), "D")
+    kriging = LocalKriging(["day"], latlon=("north", "east"), drift=["height"])
+    model = FFCCRFRegressor([("kriging", kriging)], kernels=[], cv=2, random_state=0).fit(X, y)
+    fitted, summary = model.estimators_[0][1], model.summary()
+    along, across, seconds = fitted.ranges_
+    assert f"range {along:.3g} by {across:.3g} km at {fitted.angle_:.0f}°" in summary
+    assert f"{seconds / 86400:.3g} days in day; nugget {fitted.nugget_:.3g}" in summary
+    assert f"slope {fitted.drift_coef_[0]:.3g} ± " in summary

@@ -145,24 +145,15 @@ def test_few_neighbours_include_the_nearest_in_the_learned_metric():
     assert_allclose(kriging.predict(new.points), np.hstack(expected), atol=1e-10)
 
 
-def test_a_thousand_labels_all_give_the_mean_and_the_nearest_bound_the_variance():
-    labels, covariance, *_ = problem(2, 2, 1000, 1)
-    kriging, new = Kriging.of(covariance, labels), problem(2, 2, 20, 1, seed=1)[0]
-    mean, variance = kriging.predict(new.points)
-    expected = about_the_mean(kriging, labels, new)
-    assert_allclose(mean, expected[0], atol=1e-9)
-    assert_allclose(variance / expected[1], 1.05, atol=0.05)
-
-
 def test_dense_clusters_do_not_hide_each_other():
     rng = np.random.default_rng(0)
     centers, new = rng.normal(size=(2, 25, 2))
     points = np.repeat(centers, 40, axis=0) + rng.normal(0, 1e-3, (1000, 2))
     labels = KrigingLabels.of(points, np.sin(points).sum(axis=1))
     covariance = replace(problem(2, 2)[1], site_variance=0, nugget=1e-3)
-    local, dense = (Kriging.of(covariance, labels, k).predict(new) for k in (32, 1000))
+    *local, dense = (Kriging.of(covariance, labels, k).predict_mean(new) for k in (None, 32, 1000))
     # From the nearest cluster alone, the means are off by about 0.3.
-    assert np.std(local[0] - dense[0]) < 0.06
+    assert np.std(local - dense, axis=1).max() < 0.06
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -1,14 +1,19 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ffccrf import LocalKriging
+from ffccrf._table.table import Table
 
 
 def waves(n_rows, noise=0.1, seed=0):
@@ -89,7 +94,7 @@ def test_the_trend_reads_the_other_columns():
     model = LocalKriging(["east", "north"], trend=LinearRegression()).fit(X[:300], y[:300])
     assert rmse(model.predict(X[300:]), y[300:]) < 0.17
     assert model.trend_weight_ > 0.98
-    assert model._describe() == "kriging on east, north, about a LinearRegression"
+    assert model._describe().startswith("kriging on east, north, about a LinearRegression: range")
 
 
 def test_a_column_that_only_mimics_the_field_loses_its_weight():
@@ -118,7 +123,7 @@ def test_stations_share_a_days_level_and_keep_their_offsets():
         assert rmse(mean, y[rows]) < most
         assert least < np.median(std) < most
     kriging, both = model._kriging, np.flatnonzero((day == 9) & (new_site | gap))
-    points = kriging.covariance.scaled(model._read(X.iloc[both])[0])
+    points = kriging.covariance.scaled(model._read_rows(Table(X.iloc[both]))[0])
     for point, row, found in zip(
         points, both, kriging._solver.search.nearest(points, 0 * both, 32), strict=True
     ):
@@ -136,6 +141,7 @@ def test_many_visits_do_not_crowd_out_other_sites():
     assert model.nugget_ == pytest.approx(0.09, rel=0.25)
 
 
+@pytest.mark.filterwarnings("ignore:.*fill value")
 def test_rows_without_coordinates_tell_nothing_and_get_the_prior():
     X, y = waves(60)
     masked = np.ma.masked_equal(np.r_[X, [[-999, 1]]], -999)
@@ -155,6 +161,7 @@ def test_rows_without_coordinates_tell_nothing_and_get_the_prior():
         ([[1, 1]] * 300 + [[2, 2]] * 300, [1, 3] * 300),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*deviations are a guess")
 def test_labels_without_structure_give_their_mean(X, y):
     mean, std = LocalKriging().fit(X, y).predict([[1, 1], [7, 7]], return_std=True)
     assert_allclose(mean, 2)
@@ -190,3 +197,55 @@ def test_bad_input_is_named(parameters, message):
     X = pd.DataFrame({"x": [100, 101, 102], "y": [1, 2, 3], "name": list("abc")})
     with pytest.raises(ValueError, match=message):
         LocalKriging(**parameters).fit(X.assign(empty=np.nan, endless=np.inf), [1, 2, 4])
+
+
+def test_a_missing_label_gets_a_remedy_that_kriging_has():
+    with pytest.raises(ValueError, match=r"Fit on the rows that have a label\.$"):
+        LocalKriging().fit([[0], [1], [2]], [1, np.nan, 2])
+
+
+@pytest.mark.parametrize(
+    ("X", "drift"), [([[0, 0]], None), ([[1, 1]] * 3, None), ([[0, 0], [1, 2]], [0])]
+)
+def test_too_few_places_are_not_certainty(X, drift):
+    with pytest.warns(UserWarning, match="deviations are a guess"):
+        model = LocalKriging(drift=drift).fit(X, [3, 5, 4][: len(X)])
+    assert model.predict([[7, 7]], return_std=True)[1] > 0.5
+
+
+def test_errors_that_the_labels_contradict_are_told():
+    X, y = waves(200)
+    with warnings.catch_warnings(action="error"):
+        LocalKriging().fit(X, y, y_std=0.1)
+    with pytest.warns(UserWarning, match="y_std is larger than the labels allow"):
+        LocalKriging().fit(X, y, y_std=1.0)
+
+
+@pytest.mark.parametrize("fit_in_single", [False, True])
+@pytest.mark.parametrize(
+    ("corner", "size", "latlon"), [(50, 10, None), (4e6, 2e4, None), (80, 9, (0, 1))]
+)
+def test_stations_stay_the_same_in_single_precision(corner, size, latlon, fit_in_single):
+    rng, station = np.random.default_rng(0), np.arange(120) % 30
+    X = corner + rng.uniform(0, size, (30, 2))[station]
+    y = rng.normal(size=30)[station] + rng.normal(0, 0.1, 120)
+    seen, new = (X.astype(np.float32), X) if fit_in_single else (X, X.astype(np.float32))
+    model = LocalKriging(latlon=latlon).fit(seen, y)
+    assert_allclose(model.predict(new, True), model.predict(seen, True), atol=1e-9)
+    assert model.predict(X - 1e-3 * size, True)[1].min() > 0.3
+
+
+@pytest.mark.parametrize("seed", [1, 14, 70])
+def test_the_search_passes_bends_and_rough_optima(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 10, (320, 3))
+    y = np.sin(3 * X[:, 2]) + rng.normal(0, 0.01, 320)
+    assert rmse(LocalKriging().fit(X[:120], y[:120]).predict(X[120:]), y[120:]) < 0.022
+
+
+def test_a_routing_pipeline_hands_on_errors_and_asks_for_deviations():
+    X, y = waves(50)
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(FunctionTransformer(), LocalKriging()).fit(X, y, y_std=0.1)
+        found = pipeline.predict(X, return_std=True)
+    assert_allclose(found, LocalKriging().fit(X, y, y_std=0.1).predict(X, return_std=True))

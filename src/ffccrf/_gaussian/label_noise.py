@@ -7,21 +7,18 @@ its label's weight, ``v / (v + σ²)``, has the variance ``v + σ²``. That fact
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import chi2
 
 from ffccrf._gaussian.conditionals import Conditionals, plain_base_weights
 from ffccrf._gaussian.field import Graph
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._learning.newton import maximize
-from ffccrf._support.label_noise import label_weights
+from ffccrf._support.label_noise import is_overstated, label_weights
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats
 
 # v and the counts depend on each other. Each round builds the filters, and a third changes little.
 _ROUNDS = 2
 _SAMPLE_ROWS = 50_000
-# Errors whose squares are clearly below this share of the labels' noise contradict it.
-_OVERSTATED_SHARE, _FALSE_ALARMS = 0.75, 1e-3
 
 
 def with_counts(nodes: Nodes) -> Nodes:
@@ -47,14 +44,6 @@ def given_the_others(nodes: Nodes, weights: Floats) -> tuple[Floats, Floats]:
     rows = Conditionals.of(graph.terms, graph.n_weights, nodes.labels, counts=nodes.counts)
     errors, precision = rows.errors(weights)
     return errors, rows.counted(0.5 / precision)
-
-
-def is_overstated(errors: Floats, noise: Floats) -> bool:
-    """Whether held-out errors, which include the labels' noise, are clearly smaller than it."""
-    # An exact label counts as an error of five deviations, so a few others may have any noise.
-    ratios = np.full(len(errors), 25.0)
-    np.divide(errors**2, noise, out=ratios, where=errors**2 < 25 * noise)
-    return bool(ratios.sum() < _OVERSTATED_SHARE * chi2.ppf(_FALSE_ALARMS, len(errors)))
 
 
 def credible_noise(errors: Floats, noise: Floats | None) -> Floats:

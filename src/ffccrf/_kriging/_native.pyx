@@ -4,8 +4,10 @@ Each function takes `terms`: the components as rows of (variance, space rate, fu
 smooth), the site's variance, and the number of axes of space. Points are already scaled.
 """
 
-from cython.parallel cimport prange, threadid
-from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int64_t
+
+from ffccrf._kriging.matern cimport FIRST_COMPONENT, QUAD, ROW_ARRAYS, Model, model_of
+from ffccrf._support.threads cimport Team, team_of
 
 import numpy as np
 
@@ -13,22 +15,15 @@ from ffccrf._support.threads import thread_count
 
 
 cdef extern from "systems.hpp" namespace "ffccrf::kriging" nogil:
-    const int QUAD, ROW_ARRAYS, FIRST_COMPONENT
-
-    cdef struct Component:
-        pass
-
-    cdef struct Model:
-        const Component* components
-        int n_components, n_axes, n_space
-        double site_variance
+    const int TARGETS_PER_PART
 
     cdef struct Problem:
         const double* points
         const double* noise
         const double* targets
-        const ptrdiff_t* neighbors
-        ptrdiff_t n_targets
+        const int64_t* neighbors
+        const double* tapers
+        int64_t n_targets
         int n_neighbors
 
     cdef struct Observed:
@@ -36,49 +31,34 @@ cdef extern from "systems.hpp" namespace "ffccrf::kriging" nogil:
         const double* target_values
         const double* target_noise
 
-    size_t scratch_size(int, int) noexcept
-    void dense_row(Model&, const double*, double*, int, double*, double*) noexcept
+    void dense_rows(Team, Model&, const double*, size_t, double*, int, double*) except +
     void dense_row_gradient(Model&, const double*, double*, int, double*, double*, double*) noexcept
-    void solve_quad(Model&, Problem&, ptrdiff_t, double*, double*, double*) noexcept
-    void score_quad(
-        Model&, Problem&, Observed&, ptrdiff_t, double*, double*, double*, double*
-    ) noexcept
+    void solve_all(Team, Model&, Problem&, double*, double*) except +
+    void score_all(Team, Model&, Problem&, Observed&, double*, double*, double*, size_t) except +
 
 
 cdef enum:
     PAIRS_PER_THREAD = 100000  # about half a millisecond
-    # Gradients are summed in fixed parts, so that the number of threads changes no digit.
-    TARGETS_PER_PART = 64
 
 
-cdef Model model_of(tuple terms, int n_axes):
-    cdef const double[:, ::1] components = terms[0]
-    cdef Model model
-    model.components = <const Component*> &components[0, 0]
-    model.n_components = components.shape[0]
-    model.site_variance = terms[1]
-    model.n_space = terms[2]
-    model.n_axes = n_axes
-    return model
+cdef wide(indices):
+    """NumPy's default integer has 32 bits on some platforms."""
+    return np.ascontiguousarray(indices, np.int64)
 
 
 cdef Problem problem_of(
     const double[:, ::1] points,
     const double[::1] noise,
     const double[:, ::1] targets,
-    const Py_ssize_t[:, ::1] neighbors,
+    const int64_t[:, ::1] neighbors,
 ):
-    cdef Problem problem
-    problem.points = &points[0, 0]
-    problem.noise = &noise[0]
-    problem.targets = &targets[0, 0]
-    problem.neighbors = <const ptrdiff_t*> &neighbors[0, 0]
-    problem.n_targets = neighbors.shape[0]
-    problem.n_neighbors = neighbors.shape[1]
-    return problem
+    return Problem(
+        &points[0, 0], &noise[0], &targets[0, 0], &neighbors[0, 0], NULL, neighbors.shape[0],
+        neighbors.shape[1],
+    )
 
 
-cdef int n_slots(Model model) noexcept:
+cdef int n_slots(Model model) noexcept nogil:
     return FIRST_COMPONENT + 3 * model.n_components + model.n_axes - model.n_space
 
 
@@ -96,14 +76,11 @@ def covariances(tuple terms, const double[:, ::1] targets, points):
         Model model = model_of(terms, targets.shape[1])
         double[:, :, ::1] quads = in_quads(points)
         int count = quads.shape[0]
-        Py_ssize_t i, n_targets = targets.shape[0]
-        int n_threads = thread_count(n_targets * count * QUAD, PAIRS_PER_THREAD)
-        double[:, ::1] scratch = np.empty((n_threads, QUAD * (ROW_ARRAYS * count + model.n_axes)))
+        Py_ssize_t n_targets = targets.shape[0]
+        Team team = team_of(thread_count(n_targets * count * QUAD, PAIRS_PER_THREAD))
         double[:, ::1] rows = np.empty((n_targets, count * QUAD))
-    for i in prange(n_targets, nogil=True, num_threads=n_threads):
-        dense_row(
-            model, &targets[i, 0], &quads[0, 0, 0], count, &scratch[threadid(), 0], &rows[i, 0]
-        )
+    with nogil:
+        dense_rows(team, model, &targets[0, 0], n_targets, &quads[0, 0, 0], count, &rows[0, 0])
     return np.asarray(rows)[:, :len(points)]
 
 
@@ -129,20 +106,25 @@ def dense_gradient(tuple terms, const double[:, ::1] points, const double[:, :] 
     return np.asarray(sums).sum(axis=1)
 
 
-def local_weights(tuple terms, points, noise, targets, neighbors):
-    """Return each target's weights on its neighbours, and the variance that they leave."""
+def local_weights(
+    tuple terms, points, noise, targets, neighbors, const double[:, ::1] tapers=None
+):
+    """Return each target's weights on its neighbours, and the variance that they leave.
+
+    `tapers`, from 1 down to 0 along each row, fade the last neighbours out.
+    """
+    neighbors = wide(neighbors)
     cdef:
         Model model = model_of(terms, targets.shape[1])
         Problem problem = problem_of(points, noise, targets, neighbors)
-        Py_ssize_t quad, n_targets = problem.n_targets, m = problem.n_neighbors
-        int n_threads = thread_count(n_targets * m * m // 2, PAIRS_PER_THREAD)
-        double[:, ::1] scratch = np.zeros((n_threads, scratch_size(m, model.n_axes)))
+        Py_ssize_t n_targets = problem.n_targets, m = problem.n_neighbors
+        Team team = team_of(thread_count(n_targets * m * m // 2, PAIRS_PER_THREAD))
         double[:, ::1] weights = np.empty((n_targets, m))
         double[::1] variances = np.empty(n_targets)
-    for quad in prange((n_targets + QUAD - 1) // QUAD, nogil=True, num_threads=n_threads):
-        solve_quad(
-            model, problem, quad * QUAD, &scratch[threadid(), 0], &weights[0, 0], &variances[0]
-        )
+    if tapers is not None:
+        problem.tapers = &tapers[0, 0]
+    with nogil:
+        solve_all(team, model, problem, &weights[0, 0], &variances[0])
     return np.asarray(weights), np.asarray(variances)
 
 
@@ -151,62 +133,56 @@ def local_scores(tuple terms, points, noise, const double[::1] values, rows, nei
 
     Returns the errors, their variances, and the gradient of the sum of their log densities.
     """
-    targets = points[rows]
+    targets, neighbors = points[rows], wide(neighbors)
     cdef:
         Model model = model_of(terms, points.shape[1])
         Problem problem = problem_of(points, noise, targets, neighbors)
         const double[::1] target_values = np.asarray(values)[rows]
         const double[::1] target_noise = noise[rows]
-        Observed observed
-        Py_ssize_t part, quad, first, n_targets = problem.n_targets, m = problem.n_neighbors
+        Observed observed = Observed(&values[0], &target_values[0], &target_noise[0])
+        Py_ssize_t n_targets = problem.n_targets, m = problem.n_neighbors
         Py_ssize_t n_parts = (n_targets + TARGETS_PER_PART - 1) // TARGETS_PER_PART
-        int n_threads = thread_count(n_targets * m * m, PAIRS_PER_THREAD)
-        double[:, ::1] scratch = np.zeros((n_threads, scratch_size(m, model.n_axes)))
+        Team team = team_of(thread_count(n_targets * m * m, PAIRS_PER_THREAD))
         double[:, :, ::1] sums = np.zeros((n_parts, n_slots(model), QUAD))
         double[::1] errors = np.empty(n_targets)
         double[::1] variances = np.empty(n_targets)
-    observed.values = &values[0]
-    observed.target_values = &target_values[0]
-    observed.target_noise = &target_noise[0]
-    for part in prange(n_parts, nogil=True, num_threads=n_threads):
-        for quad in range(TARGETS_PER_PART // QUAD):
-            first = part * TARGETS_PER_PART + quad * QUAD
-            if first < n_targets:
-                score_quad(
-                    model, problem, observed, first, &scratch[threadid(), 0], &errors[0],
-                    &variances[0], &sums[part, 0, 0],
-                )
+    with nogil:
+        score_all(
+            team, model, problem, observed, &errors[0], &variances[0], &sums[0, 0, 0],
+            n_slots(model) * QUAD,
+        )
     return np.asarray(errors), np.asarray(variances), np.asarray(sums).sum(axis=(0, 2))
 
 
-def first_distinct(const Py_ssize_t[:, ::1] candidates, const Py_ssize_t[::1] limits, int count):
-    """Keep each row's first `count` distinct candidates from 0 to below its limit; pad with −1."""
+def first_distinct(candidates, limits, int count):
+    """Return the columns of each row's first `count` distinct candidates, padded with −1.
+
+    Only candidates from 0 to below the row's limit count.
+    """
     cdef:
-        Py_ssize_t[:, ::1] kept = np.full((candidates.shape[0], count), -1, np.intp)
-        Py_ssize_t i, j, k, label, n_kept
+        const int64_t[:, ::1] labels = wide(candidates)
+        const int64_t[::1] stops = wide(limits)
+        int64_t[:, ::1] columns = np.full((labels.shape[0], count), -1, np.int64)
+        int64_t[::1] kept = np.empty(count, np.int64)
+        Py_ssize_t i, j, k, n_kept
     with nogil:
-        for i in range(candidates.shape[0]):
+        for i in range(labels.shape[0]):
             n_kept = 0
-            for j in range(candidates.shape[1]):
-                label = candidates[i, j]
-                if n_kept == count or not 0 <= label < limits[i]:
+            for j in range(labels.shape[1]):
+                if n_kept == count or not 0 <= labels[i, j] < stops[i]:
                     continue
                 for k in range(n_kept):
-                    if kept[i, k] == label:
+                    if kept[k] == labels[i, j]:
                         break
                 else:
-                    kept[i, n_kept] = label
+                    kept[n_kept], columns[i, n_kept] = labels[i, j], j
                     n_kept += 1
-    return np.asarray(kept)
+    return np.asarray(columns)
 
 
-def add_neighbors(
-    double[:, ::1] values,
-    Py_ssize_t first,
-    const Py_ssize_t[:, ::1] neighbors,
-    const double[:, ::1] weights,
-):
-    """Add to each row from `first` on, in turn, the weighted sum of its neighbours' rows."""
+def add_neighbors(double[:, ::1] values, Py_ssize_t first, rows, const double[:, ::1] weights):
+    """Add to each row from `first` on, in turn, the weighted sum of its neighbours' `rows`."""
+    cdef const int64_t[:, ::1] neighbors = wide(rows)
     cdef Py_ssize_t i, j, k, source
     cdef double weight
     with nogil:

@@ -45,6 +45,10 @@ class KrigingCovariance(Stored):
     def terms(self) -> tuple[Floats, float, int]:
         return self.components, self.site_variance, self.n_space
 
+    def metric(self, weight: float) -> Floats:
+        """Return a factor for each axis: 1 in space, and `weight` on the further axes."""
+        return np.where(np.arange(len(self.origin)) < self.n_space, 1.0, weight)
+
     def scaled(self, points: Floats) -> Floats:
         shifted = np.clip(points - self.origin, -FARTHEST, FARTHEST)
         return np.ascontiguousarray(np.clip(shifted @ self.transform, -FARTHEST, FARTHEST))

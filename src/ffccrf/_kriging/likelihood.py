@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from ffccrf._kriging import _native
 from ffccrf._kriging.covariance import KrigingCovariance
@@ -22,9 +22,10 @@ MOST_DENSE = 250
 N_SCORED = 2000
 # Visits to one point beyond these would crowd the other points out.
 LEAST_VISITS = 3
-# Learning stops once a step gains less log-likelihood.
-LEAST_GAIN = 0.01
-MOST_STEPS = 60
+# Learning stops once a step gains less log-likelihood than this. On a steep slope, in nats for
+# each deviation of the prior, several steps together must gain less.
+LEAST_GAIN, STEEP, PATIENCE = 0.01, 2.0, 4
+MOST_STEPS = 80
 # The prior variance of a standardised slope: so wide that it only keeps the algebra regular.
 SLOPE_VARIANCE = 1e4
 
@@ -52,18 +53,16 @@ def learn_covariance(
     if space.station_steps is not None:
         # Given the whole past, not a random part of it, a visit's neighbours make full blocks.
         standard = standard[np.argsort(standard.points[:, -1], kind="stable")]
-    vector = space.center
-    likelihood: DenseLikelihood | VecchiaLikelihood
     if len(labels) <= MOST_DENSE:
-        likelihood = DenseLikelihood(standard)
+        vector = _best_mode(DenseLikelihood(standard), space, LEAST_GAIN)
     else:
         # Who is near depends on the covariance, so a first, rough one chooses the neighbours.
-        rough = VecchiaLikelihood(standard, space.covariance(vector), n_scored // 4)
-        vector = _maximize(rough, space, vector, 5 * LEAST_GAIN)
+        rough = VecchiaLikelihood(standard, space.covariance(space.center), n_scored // 4)
+        vector = _best_mode(rough, space, 5 * LEAST_GAIN)
         likelihood = VecchiaLikelihood(standard, space.covariance(vector), n_scored)
+        vector = _maximize(likelihood, space, vector, LEAST_GAIN)[1]
         # The slopes were fitted to these rows, and took their share of the variance.
         variance /= max(1 - n_slopes / len(likelihood.rows), 0.1)
-    vector = _maximize(likelihood, space, vector, LEAST_GAIN)
     return Learned(space.covariance(vector, variance))
 
 
@@ -130,26 +129,48 @@ def _maximize(
     space: Parametrization,
     start: Floats,
     least_gain: float,
-) -> Floats:
-    """Return the posterior's mode."""
-    # The optimiser's tolerance is relative: an offset that dwarfs the loss makes it absolute.
-    offset = 1e7
+) -> tuple[float, Floats]:
+    """Return the log density at the posterior's mode, and the mode."""
+    bounds = space.bounds() / space.widths[:, None]
+    losses, slope = [np.inf], np.inf
 
     def loss(scores: Floats) -> tuple[float, Floats]:
+        nonlocal slope
         vector = scores * space.widths
         value, sums = likelihood(space.covariance(vector))
-        prior, slope = space.log_prior(vector)
-        return offset - value - prior, -(space.gradient(vector, sums) + slope) * space.widths
+        prior, prior_gradient = space.log_prior(vector)
+        gradient = (space.gradient(vector, sums) + prior_gradient) * space.widths
+        slope = np.abs(np.clip(scores + gradient, *bounds.T) - scores).max()
+        return -value - prior, -gradient
 
+    def stop_if_done(intermediate_result: OptimizeResult) -> None:
+        losses.append(intermediate_result.fun)
+        # One short step on a steep slope means a bend in a narrow valley, and not its end.
+        n_steps = 1 if slope < STEEP else PATIENCE
+        if len(losses) > n_steps and losses[-1 - n_steps] - losses[-1] < least_gain:
+            raise StopIteration
+
+    options = {"maxiter": MOST_STEPS, "maxcor": 20}
     result = minimize(
         loss,
-        start / space.widths,
+        np.clip(start / space.widths, *bounds.T),
         jac=True,
         method="L-BFGS-B",
-        bounds=space.bounds() / space.widths[:, None],
-        options={"ftol": least_gain / offset, "maxiter": MOST_STEPS, "maxcor": 20},
+        bounds=bounds,
+        callback=stop_if_done,
+        options=options,
     )
-    return result.x * space.widths
+    return -result.fun, result.x * space.widths
+
+
+def _best_mode(
+    likelihood: DenseLikelihood | VecchiaLikelihood, space: Parametrization, least_gain: float
+) -> Floats:
+    density, vector = _maximize(likelihood, space, space.center, least_gain)
+    if (start := space.smoother_start(vector)) is not None:
+        other_density, other = _maximize(likelihood, space, start, least_gain)
+        return other if other_density > density else vector
+    return vector
 
 
 def _standardized(labels: KrigingLabels) -> tuple[KrigingLabels, float]:

@@ -2,6 +2,10 @@
 // each axis, so four such rows are done at once.
 #pragma once
 
+#include <cmath>
+#include <vector>
+
+#include "ffccrf/_support/team.hpp"
 #include "quads.hpp"
 
 namespace ffccrf::kriging {
@@ -26,6 +30,13 @@ enum Slot { NUGGET, SITE, STRETCH, FIRST_COMPONENT = STRETCH + 3 };
 constexpr int ROW_ARRAYS = 6;       // of scratch, each as long as the row
 constexpr double SAME_SITE = 1e-9;  // in units of the labels' spread: above rounding errors
 constexpr double FAR = 50;          // Correlation is nil here; going on would reach denormals.
+constexpr double LEAST_PIVOT = 1e-13;  // as a share of the variance; below it is rounding error
+
+FFCCRF_INLINE double sill_of(const Model& model) {
+    double sill = model.site_variance;
+    for (int c = 0; c < model.n_components; ++c) sill += model.components[c].variance;
+    return sill;
+}
 
 struct Lags {
     Quads length, inverse;
@@ -164,12 +175,18 @@ FFCCRF_INLINE Quads broadcast(const Model& model, const double* point, Quads& sc
     return quads;
 }
 
-inline void dense_row(const Model& model, const double* point, double* others, int count,
-                      double* scratch, double* row) {
-    vectorized([&]() FFCCRF_LAMBDA {
-        Quads rest{scratch};
-        const Quads quads = broadcast(model, point, rest);
-        covariance_row(model, quads, {others}, count, rest, {row});
+inline void dense_rows(Team team, const Model& model, const double* targets, size_t n_targets,
+                       double* others, int count, double* rows) {
+    const size_t size = QUAD * (size_t(ROW_ARRAYS) * count + model.n_axes);
+    std::vector<double> scratch(team.size * size);
+    team.for_each_range(n_targets, [&](size_t start, size_t stop, int lane) {
+        vectorized([&]() FFCCRF_LAMBDA {
+            for (size_t i = start; i < stop; ++i) {
+                Quads rest{&scratch[lane * size]};
+                const Quads quads = broadcast(model, targets + i * model.n_axes, rest);
+                covariance_row(model, quads, {others}, count, rest, {rows + i * count * QUAD});
+            }
+        });
     });
 }
 

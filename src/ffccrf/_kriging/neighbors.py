@@ -1,8 +1,10 @@
 """Which labels a point is predicted from."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ffccrf._kriging import _native
@@ -18,6 +20,8 @@ BATCH = 8192
 SORTED_AT_ONCE = 2**20
 # A sequence is searched in blocks, each this much longer than all before it.
 GROWTH = 1.5
+# This share of a row's neighbours counts in full, but a fade takes at least that share of the way.
+WHOLE_SHARE, LEAST_FADE = 0.75, 0.15
 
 
 class GroupedTree:
@@ -27,19 +31,21 @@ class GroupedTree:
         self._has_groups = bool(groups.any())
         self._tree = KDTree(self._placed(points, groups), leafsize=24, balanced_tree=False)
 
-    def query(self, points: Floats, groups: Indices, count: int) -> tuple[Indices, Floats]:
-        """Return the `count` nearest, −1 for any that lack, and the distance of the last."""
+    def query(
+        self, points: Floats, groups: Indices, count: int, within: float = GROUP_GAP / 2
+    ) -> tuple[Indices, Floats]:
+        """Return the `count` nearest with their distances: −1 and infinity for any that lack."""
         distances, found = self._tree.query(
             self._placed(points, groups),
             count,
-            distance_upper_bound=GROUP_GAP / 2,
+            distance_upper_bound=within,
             workers=thread_count(len(points), ROWS_PER_THREAD),
         )
-        found = found.reshape(-1, count)
-        found[found == self._tree.n] = -1
+        found, distances = found.reshape(-1, count), distances.reshape(-1, count)
         if not self._has_groups:
-            found[groups != 0] = -1
-        return found, distances.reshape(-1, count)[:, -1]
+            distances[groups != 0] = np.inf
+        found[np.isinf(distances)] = -1
+        return found, distances
 
     def _placed(self, points: Floats, groups: Indices) -> Floats:
         return np.column_stack([points, groups * GROUP_GAP]) if self._has_groups else points
@@ -54,22 +60,58 @@ class NeighborSearch:
 
     def __init__(self, covariance: KrigingCovariance, points: Floats, groups: Indices) -> None:
         self._n_points = len(points)
-        is_space = np.arange(points.shape[1]) < covariance.n_space
-        self._metrics = [np.where(is_space, 1, weight) for weight in covariance.search_weights]
+        self._metrics = [covariance.metric(weight) for weight in covariance.search_weights]
         self._trees = [GroupedTree(points * metric, groups) for metric in self._metrics]
 
     def nearest(
         self, points: Floats, groups: Indices, count: int, before: Indices | None = None
     ) -> Indices:
         """Return `count` labels for each point, −1 for any that lack; only those `before` it."""
-        # Their answers overlap, so each is asked for more than its share.
-        asked = int(np.ceil(count / np.sqrt(len(self._trees)) * (1 if before is None else GROWTH)))
-        found = [
-            tree.query(points * metric, groups, asked)[0]
-            for tree, metric in zip(self._trees, self._metrics, strict=True)
-        ]
+        asked = self._share(count if before is None else GROWTH * count)
+        found = [nearest for nearest, _ in self._query(points, groups, asked)]
         limits = np.full(len(points), self._n_points) if before is None else before
-        return _native.first_distinct(np.dstack(found).reshape(len(points), -1), limits, count)
+        return first_distinct(np.dstack(found).reshape(len(points), -1), limits, count)
+
+    def tapered(self, points: Floats, groups: Indices, count: int) -> tuple[Indices, Floats]:
+        """Return `count` labels for each point, and their tapers, which fall from 1 to 0.
+
+        A taper is a continuous function of the point, and is 0 where its label comes or goes.
+        """
+        answers = self._query(points, groups, self._share(count) + 1)
+        found = np.hstack([nearest for nearest, _ in answers])
+        ranks = np.hstack([_continuous_ranks(distances) for _, distances in answers])
+        order = np.argsort(ranks, axis=1)
+        found, ranks = np.take_along_axis(found, order, 1), np.take_along_axis(ranks, order, 1)
+        # A label keeps its best rank, and the first that is left out marks where tapers end.
+        columns = _native.first_distinct(found, np.full(len(found), self._n_points), count + 1)
+        found, ranks = _picked(found, columns, -1), _picked(ranks, columns, 1)
+        end = np.maximum(ranks[:, -1:], 1e-100)
+        start = np.minimum(ranks[:, [int(WHOLE_SHARE * count)]], (1 - LEAST_FADE) * end)
+        return found[:, :-1], np.clip((end - ranks[:, :-1]) / (end - start), 0, 1)
+
+    def _share(self, count: float) -> int:
+        """The answers of the distances overlap, so each is asked for more than its share."""
+        return int(np.ceil(count / np.sqrt(len(self._trees))))
+
+    def _query(self, points: Floats, groups: Indices, count: int) -> list[tuple[Indices, Floats]]:
+        pairs = zip(self._trees, self._metrics, strict=True)
+        return [tree.query(points * metric, groups, count) for tree, metric in pairs]
+
+
+def first_distinct(candidates: Indices, limits: Indices, count: int) -> Indices:
+    """Keep each row's first `count` distinct candidates from 0 to below its limit; pad with −1."""
+    return _picked(candidates, _native.first_distinct(candidates, limits, count), -1)
+
+
+def _picked(table: NDArray[Any], columns: Indices, absent: int) -> NDArray[Any]:
+    return np.where(columns < 0, absent, np.take_along_axis(table, columns, 1))
+
+
+def _continuous_ranks(distances: Floats) -> Floats:
+    """Map each row's ascending distances to the range from 0 to 1, or to 0 if it is not full."""
+    squares = np.where(np.isinf(distances[:, -1:]), 0, distances**2)
+    squares = squares - squares[:, :1]
+    return squares / np.maximum(squares[:, -1:], 1e-300)
 
 
 def earlier_neighbors(

@@ -60,6 +60,23 @@ class Parametrization:
         high[self.components][::3] = high[SITE] = np.log(MOST_VARIANCE)
         return np.column_stack([low, high])
 
+    def smoother_start(self, vector: Floats) -> Floats | None:
+        """Return a second start if a rough component may have taken the part of the smooth one.
+
+        With further axes the components start at very different rates. The one that starts nearest
+        to the truth takes the variance and keeps it, even if it is rough and the labels are not.
+        """
+        table = vector[self.components].reshape(-1, 3).copy()
+        strongest, smooth = table[:, 0].argmax(), self.smooth.argmax()
+        if not self.n_further or self.station_steps is not None or self.smooth[strongest]:
+            return None
+        # A smooth component has about the same range at twice the rate.
+        table[smooth] = table[strongest] + np.log([1, 2, 2])
+        table[strongest, 0] -= np.log(1000)
+        start = vector.copy()
+        start[self.components] = table.ravel()
+        return start
+
     def log_prior(self, vector: Floats) -> tuple[float, Floats]:
         scores = (vector - self.center) / self.widths
         return -0.5 * float(scores @ scores), -scores / self.widths
@@ -129,7 +146,7 @@ def _station_steps(
     if len(lags) < len(points) / 2:
         return None
     places, groups = points[firsts, :n_space], groups[firsts]
-    reach = GroupedTree(places, groups).query(places, groups, 4)[1] / 2
+    reach = GroupedTree(places, groups).query(places, groups, 4)[1][:, -1] / 2
     spacing = np.median(reach[np.isfinite(reach)]) if np.isfinite(reach).any() else 1.0
     return float(spacing), lags[np.argsort(lags.sum(axis=1))[len(lags) // 2]]
 

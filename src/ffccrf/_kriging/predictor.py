@@ -5,24 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
+from ffccrf._kriging.continuous import ContinuousSolver
 from ffccrf._kriging.covariance import KrigingCovariance
 from ffccrf._kriging.labels import KrigingLabels, drift_columns, group_codes, is_placed
 from ffccrf._kriging.mean import LinearMean, least_squares
 from ffccrf._kriging.simulation import draw_field_errors
 from ffccrf._kriging.solvers import DenseSolver, Kriged, LocalSolver, Merged
+from ffccrf._kriging.stations import Sites
 from ffccrf._kriging.vecchia import conditioned_rows, whitened
 from ffccrf._support.pickling import Stored
 from ffccrf._support.sampling import sample_rows
-from ffccrf._support.types import Floats, Indices, Mask, Selection
+from ffccrf._support.types import Floats, Indices, Selection
 
-# Up to here all labels are used, which costs no more than finding and weighing the nearest.
+# Up to here all labels are used, at a few microseconds a row.
 MOST_DENSE = 600
-# Up to here all labels still give the mean, whose map then has no seams. Its time for a row grows
-# only as fast as the labels, where the variance's grows with their square.
-MOST_FOR_DENSE_MEAN = 3000
-N_NEIGHBORS, N_NEIGHBORS_WITH_FURTHER_AXES = 32, 64
-# A row's time grows with the cube of its neighbours.
-MOST_NEIGHBORS = 1000
 # More sets than this are held out in as many bundles.
 MOST_ROUNDS = 32
 # The labels whose contrasts with their neighbours give the slopes.
@@ -45,13 +41,15 @@ class Kriging(Stored):
     n_neighbors: int | None = None
     # With a drift: the fields of a `LinearMean` after its level.
     drift_terms: tuple[Floats, ...] | None = None
+    # Models stored in format 2 keep their hard neighbourhoods, and so their predictions.
+    is_continuous: bool = False
 
     @classmethod
     def of(
         cls, covariance: KrigingCovariance, labels: KrigingLabels, n_neighbors: int | None = None
     ) -> "Kriging":
         """Estimate the mean and slopes. A drift column that is constant gets a slope of 0."""
-        kriging = cls(covariance, labels, 0.0, 0.0, n_neighbors)
+        kriging = cls(covariance, labels, 0.0, 0.0, n_neighbors, is_continuous=True)
         rows = labels.usable if labels.usable.any() else ~np.isnan(labels.values)
         if not rows.any():
             return kriging
@@ -85,8 +83,7 @@ class Kriging(Stored):
         self, points: Floats, groups: Indices | None = None, drift: Floats | None = None
     ) -> tuple[Floats, Floats]:
         """Return the mean and the variance at each point."""
-        mean, variance = self._finished(self._krige(points, groups, True), drift)
-        return self.predict_mean(points, groups, drift) if self._has_dense_mean else mean, variance
+        return self._finished(self._krige(points, groups, True), drift)
 
     def predict_mean(
         self, points: Floats, groups: Indices | None = None, drift: Floats | None = None
@@ -145,9 +142,10 @@ class Kriging(Stored):
         loadings = self._mean.loadings(drift) - self._krige(points, groups, True).values[:, 1:]
         errors += loadings @ rng.standard_normal((loadings.shape[1], n_draws))
         if placed.any():
-            scaled, codes = covariance.scaled(points[placed]), group_codes(groups, len(points))
+            codes = group_codes(groups, len(points))[placed]
+            scaled = self._scaled(points[placed], codes)
             errors[placed] += draw_field_errors(
-                covariance, self._merged.labels, scaled, codes[placed], n_draws, rng
+                covariance, self._merged.labels, scaled, codes, n_draws, rng
             )
         return errors
 
@@ -194,26 +192,30 @@ class Kriging(Stored):
         covariance, merged = self.covariance, self._merged
         if len(merged.labels) <= (self.n_neighbors or MOST_DENSE):
             return DenseSolver(covariance, merged)
-        usual = N_NEIGHBORS_WITH_FURTHER_AXES if covariance.has_further_axes else N_NEIGHBORS
-        return LocalSolver(covariance, merged, min(self.n_neighbors or usual, MOST_NEIGHBORS))
-
-    @property
-    def _has_dense_mean(self) -> bool:
-        """Whether the mean comes from all labels, although the variance does not."""
-        n_labels = len(self._merged.labels)
-        return self.n_neighbors is None and MOST_DENSE < n_labels <= MOST_FOR_DENSE_MEAN
+        if self.n_neighbors is None and self.is_continuous:
+            return ContinuousSolver(covariance, merged)
+        return LocalSolver(covariance, merged, self.n_neighbors)
 
     @cached_property
-    def _mean_solver(self) -> DenseSolver | LocalSolver:
-        return DenseSolver(self.covariance, self._merged) if self._has_dense_mean else self._solver
+    def _sites(self) -> Sites:
+        return Sites(self.covariance, self._merged.labels)
+
+    def _scaled(self, points: Floats, groups: Indices) -> Floats:
+        scaled = self.covariance.scaled(points)
+        if self.covariance.site_variance and len(self._merged.labels):
+            return self._sites.snapped(scaled, groups)
+        return scaled
 
     def _krige(self, points: Floats, groups: Indices | None, with_variance: bool) -> Kriged:
-        placed = is_placed(points)
+        placed, codes = is_placed(points), group_codes(groups, len(points))
         if not (placed.any() and len(self._merged.labels)):
             return self._from_no_labels(len(points))
-        scaled, codes = self.covariance.scaled(points[placed]), group_codes(groups, len(points))
-        solver = self._solver if with_variance else self._mean_solver
-        return self._spread_over(placed, solver.predict(scaled, codes[placed], with_variance))
+        if placed.all():
+            return self._solver.predict(self._scaled(points, codes), codes, with_variance)
+        values, variance = self._krige(points[placed], codes[placed], with_variance)
+        kriged = self._from_no_labels(len(points))
+        kriged.values[placed, : values.shape[1]], kriged.variance[placed] = values, variance
+        return kriged
 
     def _leave_one_out(self, wanted: Indices) -> Kriged:
         targets = self.labels[wanted]
@@ -230,13 +232,6 @@ class Kriging(Stored):
     def _from_no_labels(self, n_rows: int) -> Kriged:
         n_columns = 1 + self._mean.root.shape[1]
         return Kriged(np.zeros((n_rows, n_columns)), np.full(n_rows, self.covariance.sill))
-
-    def _spread_over(self, rows: Mask, kriged: Kriged) -> Kriged:
-        if rows.all():
-            return kriged
-        whole = self._from_no_labels(len(rows))
-        whole.values[rows, : kriged.values.shape[1]], whole.variance[rows] = kriged
-        return whole
 
     def _finished(self, kriged: Kriged, drift: Floats | None) -> tuple[Floats, Floats]:
         drift = drift_columns(drift, len(kriged.values))

@@ -5,6 +5,7 @@ are a row of several columns, which are kriged with the same weights. A predicti
 variance is of the first column alone.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,11 +14,11 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 
 from ffccrf._kriging import _native
+from ffccrf._kriging._shared import WholeSystem
 from ffccrf._kriging.covariance import KrigingCovariance
 from ffccrf._kriging.labels import KrigingLabels
 from ffccrf._kriging.neighbors import (
     NeighborSearch,
-    batches,
     distinct_places,
     nearby_batches,
 )
@@ -26,8 +27,11 @@ from ffccrf._kriging.stations import StationSearch
 from ffccrf._kriging.vecchia import weighted_sums
 from ffccrf._support.types import Floats, Indices
 
-# Covariances held at once, so that they stay in the cache.
-DENSE_BATCH = 2**18
+N_NEIGHBORS, N_NEIGHBORS_WITH_FURTHER_AXES = 32, 64
+# A row's time grows with the cube of its neighbours.
+MOST_NEIGHBORS = 1000
+# Up to here the mean from all labels costs about as much as a system of the row's own.
+MOST_FOR_DENSE_MEAN = 3000
 
 
 class Kriged(NamedTuple):
@@ -80,17 +84,12 @@ class DenseSolver:
         return solve_triangular(self.factor, self.labels.values, lower=True, check_finite=False)
 
     def predict(self, points: Floats, groups: Indices, with_variance: bool) -> Kriged:
-        labels, duals = self.labels, self.duals if with_variance else self.duals[:, :1]
-        values, variance = np.empty((len(points), duals.shape[1])), np.zeros(len(points))
-        for rows in batches(len(points), DENSE_BATCH // len(labels) + 1):
-            cross = self.covariance.between(
-                points[rows], groups[rows], labels.points, labels.groups
-            )
-            values[rows] = cross @ duals
-            if with_variance:
-                half = solve_triangular(self.factor, cross.T, lower=True, check_finite=False)
-                variance[rows] = self.covariance.sill - np.einsum("ij,ij->j", half, half)
-        return Kriged(values, np.maximum(variance, 0))
+        return Kriged(*self._system.predict(points, groups, with_variance))
+
+    @cached_property
+    def _system(self) -> WholeSystem:
+        points, groups = self.labels.points, self.labels.groups
+        return WholeSystem(self.covariance.terms, points, groups, self.factor, self.duals)
 
     def leave_one_out(self, visits: Indices) -> Kriged:
         inverse, places = lapack.dtrtri(self.factor, lower=True)[0], self.merged.places
@@ -106,9 +105,15 @@ class DenseSolver:
 
 
 class LocalSolver:
-    def __init__(self, covariance: KrigingCovariance, merged: Merged, n_neighbors: int) -> None:
+    """A system for each row. Unless `n_neighbors` is given, few enough labels all give the mean."""
+
+    def __init__(
+        self, covariance: KrigingCovariance, merged: Merged, n_neighbors: int | None = None
+    ) -> None:
         self.covariance, self.merged, self.labels = covariance, merged, merged.labels
-        self.n_neighbors = n_neighbors
+        usual = N_NEIGHBORS_WITH_FURTHER_AXES if covariance.has_further_axes else N_NEIGHBORS
+        self.n_neighbors = min(n_neighbors or usual, MOST_NEIGHBORS)
+        self._has_dense_mean = n_neighbors is None and len(self.labels) <= MOST_FOR_DENSE_MEAN
 
     @cached_property
     def search(self) -> NeighborSearch | SpreadSearch | StationSearch:
@@ -119,13 +124,10 @@ class LocalSolver:
         return NeighborSearch(self.covariance, self.labels.points, self.labels.groups)
 
     def predict(self, points: Floats, groups: Indices, with_variance: bool) -> Kriged:
-        result = self._empty(len(points))
-        for rows in nearby_batches(points):
-            neighbors = self.search.nearest(points[rows], groups[rows], self.n_neighbors)
-            result.values[rows], result.variance[rows] = self._krige(
-                self.labels, points[rows], neighbors
-            )
-        return result
+        def find(points: Floats, groups: Indices) -> tuple[Indices, None]:
+            return self.search.nearest(points, groups, self.n_neighbors), None
+
+        return self._row_by_row(find, points, groups, with_variance)
 
     def leave_one_out(self, wanted: Indices) -> Kriged:
         visits, places = self.merged.visits, self.merged.places
@@ -142,11 +144,42 @@ class LocalSolver:
             result.values[batch], result.variance[batch] = self._krige(labels, points, neighbors)
         return result
 
-    def _empty(self, n_rows: int) -> Kriged:
-        return Kriged(np.empty((n_rows, self.labels.values.shape[1])), np.empty(n_rows))
+    def _row_by_row(
+        self,
+        find: Callable[[Floats, Indices], tuple[Indices, Floats | None]],
+        points: Floats,
+        groups: Indices,
+        with_variance: bool,
+    ) -> Kriged:
+        """Krige each row from the neighbours that `find` returns, with their tapers."""
+        result = self._empty(len(points), with_variance)
+        for rows in nearby_batches(points) if with_variance or not self._has_dense_mean else ():
+            neighbors, tapers = find(points[rows], groups[rows])
+            result.values[rows], result.variance[rows] = self._krige(
+                self.labels, points[rows], neighbors, with_variance, tapers
+            )
+        if self._has_dense_mean:
+            result.values[:, :1] = self._dense.predict(points, groups, False).values
+        return result
 
-    def _krige(self, labels: KrigingLabels, points: Floats, neighbors: Indices) -> Kriged:
+    @cached_property
+    def _dense(self) -> DenseSolver:
+        return DenseSolver(self.covariance, self.merged)
+
+    def _empty(self, n_rows: int, with_variance: bool = True) -> Kriged:
+        n_columns = self.labels.values.shape[1] if with_variance else 1
+        return Kriged(np.empty((n_rows, n_columns)), np.empty(n_rows))
+
+    def _krige(
+        self,
+        labels: KrigingLabels,
+        points: Floats,
+        neighbors: Indices,
+        with_variance: bool = True,
+        tapers: Floats | None = None,
+    ) -> Kriged:
         weights, variance = _native.local_weights(
-            self.covariance.terms, labels.points, labels.noise, points, neighbors
+            self.covariance.terms, labels.points, labels.noise, points, neighbors, tapers
         )
-        return Kriged(weighted_sums(weights, neighbors, labels.values), variance)
+        columns = labels.values if with_variance else labels.values[:, :1]
+        return Kriged(weighted_sums(weights, neighbors, columns), variance)

@@ -4,9 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ffccrf._kriging import _native
 from ffccrf._kriging.labels import KrigingLabels
-from ffccrf._kriging.neighbors import GroupedTree, distinct_places
+from ffccrf._kriging.neighbors import GroupedTree, distinct_places, first_distinct
 from ffccrf._support.types import Floats, Indices
 
 # The two searches ask for these shares of the neighbours. They overlap, so the shares pass 1.
@@ -32,14 +31,14 @@ class SpreadSearch:
     def nearest(self, points: Floats, groups: Indices, count: int) -> Indices:
         """Return `count` labels for each point, and −1 for any that lack."""
         near, reach = self._tree.query(points, groups, int(np.ceil(NEAR_SHARE * count)))
-        levels = np.clip(np.frexp(np.minimum(CELL_SHARE * reach, 1e3))[1], *LEVELS)
+        levels = np.clip(np.frexp(np.minimum(CELL_SHARE * reach[:, -1], 1e3))[1], *LEVELS)
         wide = np.empty((len(points), int(np.ceil(WIDE_SHARE * count))), dtype=np.intp)
         for level in np.unique(levels).tolist():
             (kept, tree), rows = self._thin(level), np.flatnonzero(levels == level)
             found = tree.query(points[rows], groups[rows], wide.shape[1])[0]
             wide[rows] = np.where(found < 0, -1, kept[found])
         limits = np.full(len(points), len(self._labels))
-        return _native.first_distinct(np.hstack([near, wide]), limits, count)
+        return first_distinct(np.hstack([near, wide]), limits, count)
 
     def _thin(self, level: int) -> tuple[Indices, GroupedTree]:
         """Keep each cell's most exact label. Only its own place breaks ties."""

@@ -1,21 +1,26 @@
 // The small kriging systems of four targets, solved side by side in the lanes of a quad.
 #pragma once
 
+#include <vector>
+
+#include "ffccrf/_support/team.hpp"
 #include "matern.hpp"
 
 namespace ffccrf::kriging {
 
 struct Problem {
-    const double* points;              // the labels' coordinates, a row each
-    const double* noise;               // what each label adds to its own variance
-    const double* targets;             // a row each
-    const std::ptrdiff_t* neighbors;   // a row for each target, negative where there is none
-    std::ptrdiff_t n_targets;
+    const double* points;           // the labels' coordinates, a row each
+    const double* noise;            // what each label adds to its own variance
+    const double* targets;          // a row each
+    const std::int64_t* neighbors;  // a row for each target, negative where there is none
+    const double* tapers;           // like `neighbors` and falling along each row, or null for 1
+    std::int64_t n_targets;
     int n_neighbors;
 };
 
-constexpr int ROWS_AT_ONCE = 4;        // in the factorisation, to hide the latency of its sums
-constexpr double LEAST_PIVOT = 1e-13;  // as a share of the variance; below it is rounding error
+constexpr int ROWS_AT_ONCE = 4;  // in the factorisation, to hide the latency of its sums
+// Gradients are summed in fixed parts, so that the number of threads changes no digit.
+constexpr int TARGETS_PER_PART = 32;
 
 inline size_t scratch_size(int n_neighbors, int n_axes) {
     const size_t size = n_neighbors + 1;
@@ -26,14 +31,14 @@ inline size_t scratch_size(int n_neighbors, int n_axes) {
 struct Systems {
     const Model& model;
     const Problem& problem;
-    const std::ptrdiff_t first;
+    const std::int64_t first;
     const int m, lanes;
     Quads matrix, points, present, inverse_pivots, weights, scratch;
 
-    FFCCRF_INLINE Systems(const Model& model, const Problem& problem, std::ptrdiff_t first,
+    FFCCRF_INLINE Systems(const Model& model, const Problem& problem, std::int64_t first,
                           double* memory)
         : model(model), problem(problem), first(first), m(problem.n_neighbors),
-          lanes(int(std::min<std::ptrdiff_t>(QUAD, problem.n_targets - first))), scratch{memory} {
+          lanes(int(std::min<std::int64_t>(QUAD, problem.n_targets - first))), scratch{memory} {
         const size_t size = m + 1;
         matrix = scratch.take(size * (size + ROWS_AT_ONCE));
         points = scratch.take(size * model.n_axes);
@@ -43,11 +48,11 @@ struct Systems {
     }
 
     // Spare lanes repeat the last target.
-    FFCCRF_INLINE std::ptrdiff_t target(int lane) const {
+    FFCCRF_INLINE std::int64_t target(int lane) const {
         return first + std::min(lane, lanes - 1);
     }
 
-    FFCCRF_INLINE std::ptrdiff_t neighbor(int i, int lane) const {
+    FFCCRF_INLINE std::int64_t neighbor(int i, int lane) const {
         return problem.neighbors[target(lane) * m + i];
     }
 
@@ -62,10 +67,18 @@ struct Systems {
         return make_quad(one(0), one(1), one(2), one(3));
     }
 
+    FFCCRF_INLINE Quad taper(int i) const {
+        if (!problem.tapers) return filled(1);
+        const auto one = [&](int lane) FFCCRF_LAMBDA {
+            return problem.tapers[target(lane) * m + i];
+        };
+        return make_quad(one(0), one(1), one(2), one(3));
+    }
+
     FFCCRF_INLINE void place() const {
         for (int lane = 0; lane < QUAD; ++lane)
             for (int i = 0; i <= m; ++i) {
-                const std::ptrdiff_t label = i < m ? neighbor(i, lane) : -1;
+                const std::int64_t label = i < m ? neighbor(i, lane) : -1;
                 const double* source = label < 0 ? problem.targets + target(lane) * model.n_axes
                                                  : problem.points + label * model.n_axes;
                 for (int axis = 0; axis < model.n_axes; ++axis)
@@ -76,8 +89,7 @@ struct Systems {
 
     // Find the weights, and return the variance that they leave of the target, without its noise.
     FFCCRF_INLINE Quad solve() const {
-        double sill = model.site_variance;
-        for (int c = 0; c < model.n_components; ++c) sill += model.components[c].variance;
+        const double sill = sill_of(model);
         place();
         for (int i = 0; i <= m; ++i) {
             const Quads entries = row(i);
@@ -89,8 +101,11 @@ struct Systems {
         factorize(filled(LEAST_PIVOT * sill));
         Quad variance = filled(sill);
         for (int j = 0; j < m; ++j) {
-            weights.set(j, row(m)[j]);
-            variance = variance - weights[j] * weights[j];
+            // Each neighbour adds what those before it do not tell, and its taper scales that.
+            // Two with equal tapers may thus swap places, and one with 0 may leave, unnoticed.
+            const Quad whole = row(m)[j];
+            weights.set(j, whole * taper(j));
+            variance = variance - weights[j] * (whole + whole - weights[j]);
         }
         solve_backwards(weights);
         return at_least(variance, filled(0));
@@ -138,7 +153,7 @@ struct Systems {
 };
 
 // Write the weights and variances of four targets from `first` on. `memory` starts out as zeros.
-inline void solve_quad(const Model& model, const Problem& problem, std::ptrdiff_t first,
+inline void solve_quad(const Model& model, const Problem& problem, std::int64_t first,
                        double* memory, double* weights, double* variances) {
     vectorized([&]() FFCCRF_LAMBDA {
         const Systems systems(model, problem, first, memory);
@@ -158,7 +173,7 @@ struct Observed {
 
 // Write each target's error and its variance, and add the gradient of their log density to `sums`.
 inline void score_quad(const Model& model, const Problem& problem, const Observed& observed,
-                       std::ptrdiff_t first, double* memory, double* errors, double* variances,
+                       std::int64_t first, double* memory, double* errors, double* variances,
                        double* sums) {
     vectorized([&]() FFCCRF_LAMBDA {
         Systems systems(model, problem, first, memory);
@@ -176,7 +191,7 @@ inline void score_quad(const Model& model, const Problem& problem, const Observe
         systems.solve_forwards(dual);
         systems.solve_backwards(dual);
         for (int lane = 0; lane < systems.lanes; ++lane) {
-            const std::ptrdiff_t t = first + lane;
+            const std::int64_t t = first + lane;
             errors[t] = observed.target_values[t] - predicted[lane];
             variances[t] = left[lane] + observed.target_noise[t];
             by_error[lane] = errors[t] / variances[t];
@@ -195,6 +210,36 @@ inline void score_quad(const Model& model, const Problem& problem, const Observe
             add_row_gradient(model, systems.point(i), systems.points, i + 1, pair_weights,
                              systems.scratch, {sums});
         }
+    });
+}
+
+// Call work(first target, part, scratch) for each quad of targets, with scratch for each thread.
+template <class Work>
+void for_each_quad(Team team, const Model& model, const Problem& problem, Work work) {
+    const size_t size = scratch_size(problem.n_neighbors, model.n_axes);
+    const size_t n_parts = (problem.n_targets + TARGETS_PER_PART - 1) / TARGETS_PER_PART;
+    std::vector<double> scratch(team.size * size);
+    team.for_each(n_parts, [&](size_t part, int lane) {
+        const auto stop = std::min<std::int64_t>((part + 1) * TARGETS_PER_PART, problem.n_targets);
+        for (std::int64_t first = part * TARGETS_PER_PART; first < stop; first += QUAD)
+            work(first, part, &scratch[lane * size]);
+    });
+}
+
+inline void solve_all(Team team, const Model& model, const Problem& problem, double* weights,
+                      double* variances) {
+    for_each_quad(team, model, problem, [&](std::int64_t first, size_t, double* memory) {
+        solve_quad(model, problem, first, memory, weights, variances);
+    });
+}
+
+// Each part has `n_sums` of the `sums`.
+inline void score_all(Team team, const Model& model, const Problem& problem,
+                      const Observed& observed, double* errors, double* variances, double* sums,
+                      size_t n_sums) {
+    for_each_quad(team, model, problem, [&](std::int64_t first, size_t part, double* memory) {
+        score_quad(model, problem, observed, first, memory, errors, variances,
+                   sums + part * n_sums);
     });
 }
 

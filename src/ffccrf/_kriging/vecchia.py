@@ -45,7 +45,7 @@ def whitened(
 def weighted_sums(weights: Floats, neighbors: Indices, columns: Floats) -> Floats:
     """Sum the `columns` of each row's neighbours. An absent neighbour, −1, has no weight."""
     if columns.shape[1] <= 2:
-        return np.einsum("ij,ijk->ik", weights, columns.take(neighbors, axis=0))
+        return np.einsum("ij,ijk->ik", weights, columns[neighbors])
     starts = np.arange(0, neighbors.size + 1, neighbors.shape[1])
     parts = weights.ravel(), np.maximum(neighbors, 0).ravel(), starts
     return np.asarray(csr_array(parts, shape=(len(weights), len(columns))) @ columns)

@@ -37,7 +37,9 @@ def _labels_disagree(own: Any, other: Any) -> bool:
     return bool(shared.all() if counts else shared.any())
 
 
-def read_target(y: Any, table: Table, name: Literal["y", "y_known"]) -> Floats:
+def read_target(
+    y: Any, table: Table, name: Literal["y", "y_known"], *, has_y_known: bool = True
+) -> Floats:
     """Return `y`, which must be complete, or `y_known`, which has NaN where it is unknown."""
     n_rows = table.n_rows
     values = _numbers(aligned(y, table, name), name)
@@ -52,10 +54,8 @@ def read_target(y: Any, table: Table, name: Literal["y", "y_known"]) -> Floats:
         raise ValueError(f"{name} contains infinity. {remedy}")
     _refuse_huge(values, name)
     if name == "y" and np.isnan(values).any():
-        raise ValueError(
-            "y contains NaN. Fit on the rows that have a label; to fill gaps, pass all rows to "
-            "predict with y_known=y."
-        )
+        gaps = "; to fill gaps, pass all rows to predict with y_known=y" if has_y_known else ""
+        raise ValueError(f"y contains NaN. Fit on the rows that have a label{gaps}.")
     if name == "y_known":
         extent_of(values, name)
     return column_or_1d(values, warn=name == "y")

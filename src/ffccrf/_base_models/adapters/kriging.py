@@ -23,8 +23,10 @@ class KrigingAdapter(Adapter):
         return isinstance(model, LocalKriging)
 
     def fit(self, rows: BaseRows, covariance: KrigingCovariance | None = None) -> Self:
-        arguments = rows.features(), rows.y.copy(), rows.groups, rows.y_std, covariance
-        return replace(self, model=clone(self.model)._fit(*arguments))
+        model = clone(self.model)
+        table = model._read_training(rows.features(), rows.y)
+        model._fit_table(table, rows.y, rows.groups, rows.y_std, covariance)
+        return replace(self, model=model)
 
     def predict(self, rows: BaseRows, with_variance: bool = False) -> BasePrediction:
         return self._at(rows).predict(with_variance)
@@ -47,5 +49,5 @@ class KrigingAdapter(Adapter):
         return self.fit(train, covariance).predict(test.unlabelled(), with_variance=True).stacked()
 
     def _at(self, rows: BaseRows) -> KrigedRows:
-        points, trend, drift = self.model._read_rows(rows.features())
+        points, trend, drift = self.model._read_rows(self.model._read_new(rows.features()))
         return KrigedRows(self.model._kriging, points, rows.groups, trend, rows.y, drift)

@@ -11,17 +11,28 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags, check_random_state, check_scalar, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ffccrf._base_models.kriging.doubts import warn_of_labels
 from ffccrf._base_models.kriging.drift import check_slopes, choose_drift, read_drift
-from ffccrf._base_models.kriging.places import choose_positions, n_space_axes, read_points
+from ffccrf._base_models.kriging.places import (
+    are_times,
+    check_kinds,
+    choose_positions,
+    n_space_axes,
+    read_points,
+)
+from ffccrf._base_models.kriging.report import column_name, describe_kriging
 from ffccrf._base_models.kriging.trend import fit_trend, trend_values, trend_weight
 from ffccrf._kriging.covariance import KrigingCovariance
 from ffccrf._kriging.description import describe_covariance
 from ffccrf._kriging.labels import KrigingLabels, is_placed
 from ffccrf._kriging.likelihood import learn_covariance
-from ffccrf._kriging.predictor import MOST_NEIGHBORS, Kriging
+from ffccrf._kriging.predictor import Kriging
+from ffccrf._kriging.solvers import MOST_NEIGHBORS
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Column, Floats, Indices, Seed
+from ffccrf._table.extents import extent_of, extents_of, warn_of_new_values
 from ffccrf._table.geometry import check_reference_system, reference_system
+from ffccrf._table.new_rows import conformed
 from ffccrf._table.table import Table
 from ffccrf._table.targets import read_errors, read_target
 
@@ -30,7 +41,7 @@ MOST_LABELS_AT_ONCE = 10_000
 
 
 class LocalKriging(Stored, RegressorMixin, BaseEstimator):
-    """Kriging from the nearest labels, with a covariance learned by likelihood.
+    """Kriging from the labels nearby, with a covariance learned by likelihood.
 
     It learns the ranges, the smoothness, the nugget, a rotation and stretch of the plane, and a
     scale for time and each further column. Repeated coordinates are pooled. A training row with a
@@ -53,8 +64,9 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         Fitted on all of X. It may be flexible: then its errors on held-out rows are kriged. By
         default the trend is an unknown constant.
     n_neighbors : int, optional
-        The number of labels that predict a row. By default all if they are few, and else the
-        nearest few dozen. At most 1,000, unless it takes in all of at most 10,000 labels.
+        The number of labels that predict a row: at most 1,000, unless it takes in all of at most
+        10,000 labels. The map then has seams where a row's neighbours change. By default up to 600
+        labels are all used, and more are kriged in overlapping patches, fast and without seams.
     random_state : int, RandomState or None, default=0
         Seeds the rows that the covariance is learned from, and the trend's folds.
 
@@ -107,6 +119,7 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
     drift: Sequence[Column] | None = None
     _drift_columns: tuple[Column, ...] = ()
     _training_trend: Floats | float | None = None
+    _extents: Floats | None = None
 
     def __init__(
         self,
@@ -142,7 +155,14 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         self
             The fitted model.
         """
-        return self._fit(X, y, None, y_std)
+        table = self._read_training(X, y)
+        y = read_target(y, table, "y", has_y_known=False)
+        extent_of(y, "y", "drop those rows")
+        self._fit_table(table, y, None, y_std)
+        read = [table.position(column, "") for column in self._read_columns]
+        self._extents = extents_of(table, read if self.trend is None else table.features())
+        warn_of_labels(self._kriging)
+        return self
 
     @overload
     def predict(self, X: Any, return_std: Literal[False] = False) -> Floats: ...
@@ -168,7 +188,11 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
             Only if `return_std` is true. It is that of a new label, with the nugget but without
             a measurement error.
         """
-        points, trend, drift = self._read_rows(X)
+        table = self._read_new(X)
+        if self._extents is not None:
+            table = conformed(table, self._extents, (self._positions.latlon or ())[1:])
+            warn_of_new_values(table, self._extents, self._positions.columns)
+        points, trend, drift = self._read_rows(table)
         if not return_std:
             return trend + self._kriging.predict_mean(points, drift=drift)
         mean, variance = self._kriging.predict(points, drift=drift)
@@ -197,21 +221,23 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_kriging")
 
-    def _fit(
+    def _read_training(self, X: Any, y: Any) -> Table:
+        vars(self).pop("_kriging", None)  # a fit that fails leaves no half of an old one
+        table = Table(X)
+        validate_data(self, table.native(), y, skip_check_array=True)
+        return table
+
+    def _fit_table(
         self,
-        X: Any,
-        y: Any,
+        table: Table,
+        y: Floats,
         groups: Indices | None,
         y_std: Any,
         covariance: KrigingCovariance | None = None,
     ) -> Self:
         """Fit with `groups` that never touch; a given `covariance` is not learned again."""
-        if hasattr(self, "_kriging"):
-            delattr(self, "_kriging")  # a fit that fails leaves no half of an old one
-        table = Table(X)
-        validate_data(self, table.native(), y, skip_check_array=True)
         n_neighbors = _checked_neighbors(self.n_neighbors, table.n_rows)
-        y, errors = read_target(y, table, "y"), read_errors(y_std, table)
+        errors = read_errors(y_std, table)
         drift_columns = choose_drift(table, self.drift)
         positions = choose_positions(table, self.columns, self.latlon, drift_columns)
         points = read_points(table, positions)
@@ -240,7 +266,7 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         self.nugget_, self.sill_ = covariance.nugget, covariance.sill
         self.smoothness_, self.ranges_, self.angle_ = describe_covariance(covariance)
         self._positions, self._drift_columns = positions, drift_columns
-        self._is_time = [table.kind(table.position(c, "")) == "time" for c in self._read_columns]
+        self._is_time = are_times(table, self._read_columns)
         self._training_trend = None
         if y_std is not None:
             self._training_trend = 0.0 if self.trend is None else y - labels.values
@@ -259,24 +285,18 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
     def _read_columns(self) -> tuple[Column, ...]:
         return *self._positions.columns, *self._drift_columns
 
-    def _read(self, X: Any) -> tuple[Floats, Floats]:
-        return self._read_rows(X)[:2]
-
-    def _read_rows(self, X: Any) -> tuple[Floats, Floats, Floats | None]:
-        """Return the points of new rows, the trend there, and their drift."""
+    def _read_new(self, X: Any) -> Table:
         check_is_fitted(self)
         table = Table(X, getattr(self, "feature_names_in_", None))
         validate_data(self, table.native(), reset=False, skip_check_array=True)
         for position, shapes in table.geometries.items():
             check_reference_system(shapes, self._systems.get(position), table.name(position))
-        points = read_points(table, self._positions)
-        for column, was_time in zip(self._read_columns, self._is_time, strict=True):
-            position = table.position(column, "")
-            is_time = table.kind(position) == "time"
-            if is_time != was_time and not np.isnan(table.numbers(position, "")).all():
-                kind = "dates" if was_time else "numbers"
-                raise ValueError(f"Column {column!r} held {kind} in fit. Convert it to {kind}.")
-        drift = read_drift(table, self._drift_columns)
+        check_kinds(table, self._read_columns, self._is_time)
+        return table
+
+    def _read_rows(self, table: Table) -> tuple[Floats, Floats, Floats | None]:
+        """Return the points of new rows, the trend there, and their drift."""
+        points, drift = read_points(table, self._positions), read_drift(table, self._drift_columns)
         if self.trend_ is None:
             return points, np.zeros(table.n_rows), drift
         return points, self._weighted(trend_values(self.trend_, table.native()), points), drift
@@ -287,12 +307,10 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         return self._trend_mean + weights * (trend - self._trend_mean)
 
     def _describe(self) -> str:
-        columns = [*(self.latlon or ()), *(() if self.columns is None else self.columns)]
-        if hasattr(self, "_kriging"):
-            columns = list(self._positions.columns)
-        names = ", ".join(c if isinstance(c, str) else f"x{c}" for c in columns)
+        names = ", ".join(map(column_name, self._positions.columns))
         trend = "" if self.trend is None else f", about a {type(self.trend).__name__}"
-        return f"kriging on {names or 'the coordinates'}{trend}"
+        learned = describe_kriging(self._kriging, self._positions, self._drift_columns)
+        return f"kriging on {names}{trend}: {learned}"
 
 
 def _checked_neighbors(n_neighbors: Any, n_rows: int) -> int | None:

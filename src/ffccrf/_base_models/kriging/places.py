@@ -1,5 +1,6 @@
 """Columns of position and time as the points that kriging measures between."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,20 @@ def read_points(table: Table, positions: Positions, user: str = USER) -> Floats:
     lat, lon = points.T[:2]
     check_degrees(user, positions.latlon, lat, lon)
     return np.column_stack([*on_sphere(lat, lon), points[:, 2:]])
+
+
+def are_times(table: Table, columns: Iterable[Column]) -> list[bool]:
+    return [_is_time(table, column) for column in columns]
+
+
+def check_kinds(table: Table, columns: Iterable[Column], were_times: list[bool]) -> None:
+    """Refuse dates where `fit` saw numbers, and the reverse."""
+    for column, was_time in zip(columns, were_times, strict=True):
+        if _is_time(table, column) == was_time:
+            continue
+        if not np.isnan(table.numbers(table.position(column, USER), USER)).all():
+            kind = "dates" if was_time else "numbers"
+            raise ValueError(f"Column {column!r} held {kind} in fit. Convert it to {kind}.")
 
 
 def _names(table: Table, columns: Any) -> list[Column]:

@@ -7,11 +7,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import column_or_1d
 
+from ffccrf._base_models.out_of_fold import out_of_fold
 from ffccrf._kriging.covariance import KrigingCovariance
 from ffccrf._kriging.labels import KrigingLabels
 from ffccrf._kriging.predictor import Kriging
+from ffccrf._support.parallel import Runner
 from ffccrf._support.sampling import sample_rows
-from ffccrf._support.types import Floats
+from ffccrf._support.types import Floats, Fold, Indices
 from ffccrf._table.folds import make_folds
 from ffccrf._table.repeats import find_repeats
 from ffccrf._table.table import Table
@@ -29,15 +31,20 @@ def fit_trend(trend: Any, table: Table, y: Floats, seed: int) -> tuple[Any, Floa
         raise ValueError(f"trend={trend!r} is no regressor. Pass one, such as LinearRegression().")
     if table.n_rows < 2:
         raise ValueError("A trend cannot be fitted to 1 sample. Pass more rows, or no trend.")
-    predictions, n_folds = np.empty(table.n_rows), min(N_FOLDS, table.n_rows)
     repeats = find_repeats(table, y)
     sets = None if repeats is None else repeats.sets
-    for train, test in make_folds(n_folds, table, y, None, None, seed, sets):
+    folds = make_folds(min(N_FOLDS, table.n_rows), table, y, None, None, seed, sets)
+
+    def fitted_to(rows: Indices) -> Any:
         model = clone(trend)
-        model.fit(table.native(train), y[train])
-        predictions[test] = trend_values(model, table.native(test))
-    model = clone(trend)
-    model.fit(table.native(np.arange(table.n_rows)), y.copy())
+        model.fit(table.native(rows), y[rows])
+        return model
+
+    def predict(fold: Fold) -> Floats:
+        return trend_values(fitted_to(fold[0]), table.native(fold[1]))
+
+    predictions = out_of_fold(predict, folds, table.n_rows, Runner())
+    model = fitted_to(np.arange(table.n_rows))
     own = trend_values(model, table.native(np.arange(table.n_rows)))
     # A flexible trend leaves nothing on its own rows. A stiff one's folds would only add noise.
     is_stiff = np.mean((y - own) ** 2) >= STIFF * np.mean((y - predictions) ** 2)
