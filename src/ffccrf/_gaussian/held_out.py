@@ -77,7 +77,7 @@ def _run(nodes: Nodes, trial: Trial, request: Request, with_variances: bool) -> 
         spread = Spread.of(new, request, None if request.marginal_tol is None else posterior)
         # Rows that nothing informs will be capped, whatever the calibration says.
         useful &= ~new.lacks_prediction() | (spread.variance < 1)
-        spread = Spread(*(values[..., useful] for values in spread))
+        spread = Spread(*(values[useful] for values in spread))
     counts = np.ones(len(labels)) if nodes.counts is None else nodes.counts[trial.predicted]
     errors, base_errors = (labels - posterior.mean)[useful], (labels - new.blend)[useful]
     return Outcome(errors, base_errors, trial.predicted[useful], counts[useful], spread)

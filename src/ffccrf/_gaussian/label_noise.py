@@ -11,14 +11,18 @@ import numpy as np
 from ffccrf._gaussian.conditionals import Conditionals, plain_base_weights
 from ffccrf._gaussian.field import Graph
 from ffccrf._gaussian.nodes import Nodes
+from ffccrf._gaussian.posterior import Request, infer
 from ffccrf._learning.newton import maximize
 from ffccrf._support.label_noise import is_overstated, label_weights
+from ffccrf._support.parallel import Runner
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats
 
 # v and the counts depend on each other. Each round builds the filters, and a third changes little.
 _ROUNDS = 2
 _SAMPLE_ROWS = 50_000
+# Where variances are sampled, the share that other labels have in a row's mean must not reach 0.
+_MARGINAL_TOL, _LEAST_OTHERS_SHARE = 0.03, 1e-3
 
 
 def with_counts(nodes: Nodes) -> Nodes:
@@ -44,6 +48,22 @@ def given_the_others(nodes: Nodes, weights: Floats) -> tuple[Floats, Floats]:
     rows = Conditionals.of(graph.terms, graph.n_weights, nodes.labels, counts=nodes.counts)
     errors, precision = rows.errors(weights)
     return errors, rows.counted(0.5 / precision)
+
+
+def given_noisy_others(nodes: Nodes, request: Request, trust: float, runner: Runner) -> Floats:
+    """Return each label less its mean given the others, if those are readings of unknown values.
+
+    A label is then one more base prediction, of the weight `trust` times its count. The less that
+    is, the farther the field averages. One solve and its variances leave out each label in turn.
+    """
+    counts = np.ones(len(nodes)) if nodes.counts is None else nodes.counts
+    predictions, confidences = (nodes.labels, *nodes.predictions), (counts, *nodes.confidences)
+    latent = Nodes(nodes.rows, predictions, confidences, nodes.blend, None)
+    weights = np.append(trust, request.weights)
+    request = replace(request, weights=weights, linked=True, marginal_tol=_MARGINAL_TOL, rough=True)
+    posterior = infer(latent, request, runner)
+    others_share = np.maximum(1 - 2 * trust * counts * posterior.marginal, _LEAST_OTHERS_SHARE)
+    return (nodes.labels - posterior.mean) / others_share
 
 
 def credible_noise(errors: Floats, noise: Floats | None) -> Floats:

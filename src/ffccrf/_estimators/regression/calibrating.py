@@ -1,7 +1,5 @@
 """The last stage of ``fit``: from the errors of held-out rows to the calibration."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ffccrf._estimators.parameters import runner_of
@@ -11,8 +9,8 @@ from ffccrf._estimators.regression.extrapolation import (
     ColumnRange,
     column_ranges,
     held_out_extrapolation,
-    joint_effect,
 )
+from ffccrf._estimators.regression.remoteness import MAX_AXES, LabelPlaces, label_places
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
 from ffccrf._estimators.regression.uncertainty import (
     Calibration,
@@ -23,16 +21,15 @@ from ffccrf._estimators.regression.uncertainty import (
 from ffccrf._gaussian.calibration import HeldOut, VarianceCurve, fit_curve
 from ffccrf._gaussian.held_out import Outcome, run_trials
 from ffccrf._gaussian.label_noise import credible_noise
+from ffccrf._kernels.gaussian_kernel import GaussianKernel, used_columns
 from ffccrf._learning.trials import other_densities
-from ffccrf._support.types import Indices
+from ffccrf._support.types import Floats, Indices
 
 # Other rows are taken to narrow a variance as they do at this quantile of the held-out rows, and
 # further only as far as the errors show. Known rows, in the second curve, are trusted throughout.
 _TRUSTED_NARROWING = (0.75, 0.004)
 # That of guessing one label by another, in units of y's own.
 _CREDIBLE_VARIANCE = 2.0
-# A row is remote if its links to labels are weaker than at this quantile of the held-out rows.
-_REMOTE_SHARE = 0.03
 
 
 def calibrate(
@@ -49,16 +46,20 @@ def calibrate(
         first = Outcome.concatenate([first, varied])
     columns = _watched_columns(bases, field)
     parts, tried_the_future = held_out_extrapolation(columns, bases.data.table, bases.folds)
+    # Kriging's own variance knows how far the labels are.
+    found = _places(bases, field, first) if from_labels and own is None else None
+    places, distances = found or (None, None)
 
     def sample(outcome: Outcome) -> HeldOut:
         rows, nodes, sets = outcome.rows, field.nodes.take(outcome.rows), bases.splits.sets
         assert outcome.spread is not None
         variance = None if own is None else own[rows] / scale.scale**2
         own_parts = {name: part[rows] for name, part in parts.items()}
+        apart = None if distances is None else distances[rows]
         return HeldOut(
             outcome.errors,
             credible_noise(outcome.errors, nodes.noise),
-            gather_evidence(nodes, outcome.spread, variance, own_parts),
+            gather_evidence(nodes, outcome.spread, variance, own_parts, apart),
             rows if sets is None else sets[rows],
         )
 
@@ -72,10 +73,8 @@ def calibrate(
         max(map(_farthest, curves, samples)) or np.inf,
         tuple(column._asdict() for column in columns),
         tried_the_future,
+        None if places is None else places._asdict(),
     )
-    # Kriging's own variance knows how far the labels are.
-    if from_labels and own is None:
-        calibration = _with_remoteness(calibration, bases, field)
     centre, evidence = field.nodes.labels[first.rows] - first.errors, samples[0].evidence
     spread = curves[0].usual(evidence), curves[0].added(evidence), evidence.covariates["level"]
     return calibration, (first.rows, Distribution(centre, *spread, shape, scale, None))
@@ -103,14 +102,16 @@ def _farthest(curve: VarianceCurve, sample: HeldOut) -> float:
     return float(sample.evidence.variance[is_credible].max())
 
 
-def _with_remoteness(calibration: Calibration, bases: Bases, field: CandidateField) -> Calibration:
-    outcome, beta = field.outcomes[0], field.learned.weights[len(bases.models) :]
-    assert outcome.spread is not None
-    if not len(outcome.rows):
-        return calibration
-    if not (usual := np.quantile(beta @ outcome.spread.degrees, _REMOTE_SHARE)) > 0:
-        return calibration
-    columns = [v for name, v in field.values.items() if name not in dict(bases.estimators)]
-    effect = min(joint_effect(columns, bases.data.y), 1 - float(np.mean(outcome.errors**2)))
-    weights = tuple((beta / usual).tolist())
-    return replace(calibration, remote_weights=weights, remote_effect=effect)
+def _places(
+    bases: Bases, field: CandidateField, outcome: Outcome
+) -> tuple[LabelPlaces, Floats] | None:
+    """Measure in the kernels' columns, or else the coordinates, or else all, if those are few."""
+    table, declared = bases.data.table, bases.data.schema.positions
+    kernels = (kernel for _, kernel in field.kernels.named if isinstance(kernel, GaussianKernel))
+    linked = {column for kernel in kernels for column in used_columns(kernel)}
+    linked -= {model.name for model in bases.models}
+    for columns in (linked, declared.columns if declared else (), bases.coordinates.searchable()):
+        if 0 < len(positions := {table.position(c, "A kernel") for c in columns}) <= MAX_AXES:
+            predictions = field.nodes.labels[outcome.rows] - outcome.errors
+            return label_places(table, sorted(positions), bases.folds, outcome.rows, predictions)
+    return None

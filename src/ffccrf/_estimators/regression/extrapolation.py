@@ -120,12 +120,6 @@ def held_out_extrapolation(
     return _present({"unseen": parts[0], "outside": parts[1]}), tried_the_future
 
 
-def joint_effect(columns: list[Floats], y: Floats) -> float:
-    """Return a generous estimate of the share of y's variance that some columns explain."""
-    sample = sample_rows(len(y), _SAMPLE_ROWS)
-    return sum(_effect(_bins(column[sample]), y[sample], chance=-2) for column in columns)
-
-
 def _present(parts: dict[str, Floats]) -> dict[str, Floats]:
     return {name: part for name, part in parts.items() if part.any()}
 
@@ -174,12 +168,12 @@ def _bins(values: Floats) -> Indices:
     return np.searchsorted(np.sort(values)[:: -(-len(values) // n_bins)], values)
 
 
-def _effect(classes: Indices, y: Floats, chance: float = 2) -> float:
-    """Return the share of the variance between the classes, less some deviations of `chance`."""
+def _effect(classes: Indices, y: Floats) -> float:
+    """Return the share of the variance between the classes, less two deviations of chance."""
     counts, centred = np.bincount(classes), y - y.mean()
     total, freedom = centred @ centred, np.count_nonzero(counts) - 1
     if not total or freedom >= len(y) - 1:
         return 0.0
     between = np.sum(np.bincount(classes, centred) ** 2 / np.maximum(counts, 1))
     within = (total - between) / (len(y) - 1 - freedom)
-    return float((between - within * (freedom + chance * np.sqrt(2 * freedom))) / total)
+    return float((between - within * (freedom + 2 * np.sqrt(2 * freedom))) / total)

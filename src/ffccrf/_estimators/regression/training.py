@@ -64,10 +64,11 @@ def train(
     # Weights that the user fixed stay as they are.
     if options.optimizer is not None:
         bases, field = without_idle_models(bases, field)
+    fitted = _finish(options, bases, field, transform)
     return Trained(
         [(model.name, model.model) for model in listed],
-        *with_zero_weights(listed, bases, _finish(options, bases, field, transform), field.learned),
-        None if y_std is None else smoothed(bases, field, transform),
+        *with_zero_weights(listed, bases, fitted, field.learned),
+        None if y_std is None else smoothed(options, bases, field, fitted.transform),
     )
 
 

@@ -1,13 +1,16 @@
 """A fitted calibration, and the evidence on rows' errors, for held-out and new rows alike."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ffccrf._base_models.adapter import Adapter
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._estimators.regression.extrapolation import ColumnRange, extrapolation, later_dates
+from ffccrf._estimators.regression.remoteness import LabelPlaces
 from ffccrf._gaussian.calibration import Evidence, VarianceCurve
 from ffccrf._gaussian.error_shape import ErrorShape
 from ffccrf._gaussian.nodes import Nodes
@@ -41,9 +44,10 @@ class Calibration(Stored):
     columns: tuple[dict[str, Any], ...] = ()
     # Whether the folds held out rows that are later than all that they trained on.
     tried_the_future: bool = False
-    # Base models that see the position learn from the labels nearby too, so held-out errors say
-    # nothing of a row whose links to labels are weaker than any held-out row's. The kernels'
-    # degrees times these weights are 1 where that begins. The effect is y's variance at stake.
+    # The fields of the `LabelPlaces`.
+    places: dict[str, Any] | None = None
+    # In their stead, format 2 took a row for remote if its degrees to the labels, times these
+    # weights, summed to less than 1. That put a share of y's variance at stake.
     remote_weights: tuple[float, ...] = ()
     remote_effect: float = 0.0
 
@@ -52,11 +56,16 @@ class Calibration(Stored):
     ) -> tuple[Floats, Floats | float]:
         """Return the variance but for extrapolation, and what that adds."""
         parts = extrapolation(self._ranges, table, spread.level)
-        if self.remote_effect > 0:
-            links = np.minimum(np.array(self.remote_weights) @ spread.degrees, 1)
-            # Trees copy a label from elsewhere, which errs twice as much as the labels' mean.
-            parts["remote"] = 2 * self.remote_effect * (1 - links) ** 2
-        evidence = gather_evidence(nodes, spread, own_variance, parts)
+        distances = None
+        if self.places is not None:
+            places = LabelPlaces(**self.places)
+            distances = places.distances(table, self._tree)
+            parts["remote"] = np.interp(distances, *places.costs)
+        elif self.remote_effect > 0:
+            pairs = zip(self.remote_weights, nodes.rows.links, strict=True)
+            links = sum(w * link.to_labels.degree for w, link in pairs if link.to_labels)
+            parts["remote"] = 2 * self.remote_effect * (1 - np.clip(links, 0, 1)) ** 2
+        evidence = gather_evidence(nodes, spread, own_variance, parts, distances)
         first, *others = (VarianceCurve(**fields) for fields in self.curves)
         usual = first.usual(evidence)
         for second in others:
@@ -72,6 +81,11 @@ class Calibration(Stored):
     def untried_future(self, table: Table) -> int | None:
         """Return a date column in which most rows are later than any that the folds tried."""
         return None if self.tried_the_future else later_dates(self._ranges, table)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        assert self.places is not None
+        return KDTree(self.places["points"])
 
     @property
     def _ranges(self) -> list[ColumnRange]:
@@ -89,13 +103,19 @@ def base_variance(bases: list[BasePrediction]) -> Floats | None:
 
 
 def gather_evidence(
-    nodes: Nodes, spread: Spread, own_variance: Floats | None, parts: dict[str, Floats]
+    nodes: Nodes,
+    spread: Spread,
+    own_variance: Floats | None,
+    parts: dict[str, Floats],
+    distances: Floats | None,
 ) -> Evidence:
-    covariates, variance = {"level": spread.level, "density": spread.density}, spread.variance
+    covariates, variance = {"level": spread.level}, spread.variance
     # Alone, a row without a prediction has any variance, but no guess is worse than y's own, 1.
     narrowing = np.log(variance / np.minimum(spread.alone, np.maximum(variance, 1)))
     if len(nodes.predictions) > 1:
         covariates["disagreement"] = np.log(_disagreement(nodes) + _TINY)
+    if distances is not None:
+        covariates["distance"] = np.log(distances)
     if own_variance is not None:
         covariates["field"], variance = np.log(variance), own_variance + _TINY
     logs = np.log(variance)
