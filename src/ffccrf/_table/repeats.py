@@ -18,7 +18,8 @@ _LEAST_COPIES, _LEAST_REVISITED = 0.01, 2 / 3
 # A table has a row number, a key and a time stamp at most. More such columns are measurements.
 _MAX_IDS = 3
 # A column with fewer distinct values is a factor, and fewer sites make no folds worth having.
-_MANY = 10
+# Copies leave no error to learn from at all, so even a few distinct rows make better folds.
+_MANY, _FEW = 10, 5
 # Sites are scattered if their columns' resolution leaves room for this many times as many.
 _ROOM = 10
 # Repeats are copies if this share of them has the same label too.
@@ -55,10 +56,13 @@ def find_repeats(table: Table, y: NDArray[Any]) -> Repeats | None:
             return None
     _, first, sets, sizes = np.unique(keys, True, True, True)
     n_sites = len(first)
-    if n_sites < _MANY:
-        return None
     n_copies = n_rows - _n_distinct(_mixed(keys) + _float_bits(y))
     agree = n_copies >= _AGREEMENT * (n_rows - n_sites)
+    if n_sites < _MANY:
+        # The factors of a small look-up table repeat their levels, and measurements do not.
+        own = [_n_distinct(_bits(table, j)) == n_sites for j in compared if table.kind(j) != "text"]
+        are_few_rows = _FEW <= n_sites == _n_distinct(y) and sum(own) >= 2
+        return Repeats(sets, True) if agree and are_few_rows else None
     # Labels that differ from site to site do not agree by chance.
     if agree and _n_distinct(y) >= max(_MANY, n_sites / 2):
         return Repeats(sets, True)
