@@ -29,7 +29,7 @@ _FREEDOM, _SQUARED_SCALE = 8.0, 0.82
 # The nats that a covariate must gain, beside one for each of its pieces.
 _LEAST_GAIN = 1.0
 # Weights, bandwidths and a covariance were fitted to the held-out rows, and used up about so many.
-_SPENT_ROWS = 4
+_SPENT_ROWS = 6
 # The prior deviation of a piece's rise in log variance, and of an extrapolation's log weight.
 _RISE_DEVIATION, _WEIGHT_DEVIATION = 0.7, 2.0
 
