@@ -100,14 +100,16 @@ class _Finder:
 
         ranked = screen.ranked(screen.singles_and_pairs(errors), errors)
         best = self._rescaled(self._best_of(ranked[:_SETS_TRIED]).axes)
-        found, least_t = self._extended(best, further_axes(best)), _LEAST_T
+        found = self._extended(best, further_axes(best))
+        rival = _share(found) if found.gain.exceeds(None, _LEAST_T) else 0.0
         if maps := list(islice(filter(self._is_map, ranked), _MAPS_TRIED)):
             # Under folds by station a map shows only together with time, so it is extended first.
             plane = self._best_of(maps)
             mapped = self._extended(plane, [*found.axes.columns, *further_axes(plane)])
-            if _MAP_PREFERENCE * _share(mapped) >= _share(found):
-                found, least_t = mapped, _LEAST_T_OF_MAP
-        if found.gain.exceeds(None, least_t):
+            is_real = mapped.gain.exceeds(None, _LEAST_T_OF_MAP)
+            if is_real and _MAP_PREFERENCE * _share(mapped) >= rival:
+                return mapped
+        if rival:
             return found
         # Where a table holds nothing but a position, trees come close, but draw a map of blocks.
         if len(every) <= 2 + len(self._dates[:1]) and not self._has_other_columns:

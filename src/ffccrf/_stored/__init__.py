@@ -6,9 +6,9 @@ finds a class by its bare name.
 
 from typing import Any
 
-from ffccrf._base_models.defaults import BoostedLinear
 from ffccrf._base_models.encoder import TableEncoder
 from ffccrf._stored.calibration import calibration_of_format_1, upgrade_calibration_of_format_2
+from ffccrf._stored.defaults import BoostedLinear
 from ffccrf._support.pickling import blank
 
 __all__ = ["FORMAT_VERSION", "BoostedLinear", "TableEncoder", "blank", "upgraded"]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ffccrf._position.neighbours import Places
+from ffccrf._support.label_noise import label_weights
 from ffccrf._support.types import Floats, Indices, Mask
 
 
@@ -27,14 +28,14 @@ class Examples(NamedTuple):
             self.encoded[rows], self.is_category, self.features[rows], places, *per_label
         )
 
+    def with_columns(self, columns: Floats) -> "Examples":
+        """Add numbers for trees to see."""
+        is_category = np.pad(self.is_category, (0, columns.shape[1]))
+        return self._replace(encoded=np.hstack([self.encoded, columns]), is_category=is_category)
+
     def weighed(self, errors: Floats, rows: Indices | slice = slice(None)) -> "Examples":
         """Weigh each label by its precision, given a model's `errors` on some `rows`."""
         if self.noise is None:
             return self
-        # What a model misses of exact labels too is estimated by likelihood, to within a fifth.
-        total = float(np.mean(errors**2)) or float(self.noise.max())
-        tried = total * np.geomspace(1e-3, 1, 21)
-        variances = tried[:, None] + self.noise[rows]
-        misfit = tried[np.argmin(np.mean(errors**2 / variances + np.log(variances), axis=1))]
-        weights = 1 / (misfit + self.noise)
+        weights = label_weights(errors, self.noise, rows)
         return self._replace(weights=weights / weights.mean())

@@ -1,17 +1,18 @@
 """The default linear model: bounded features that need no labels, and a ridge on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 from sklearn.linear_model import Ridge, RidgeCV
 
+from ffccrf._base_models.defaults.examples import Examples
 from ffccrf._support.pickling import Stored
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats, Indices, Mask
 
-# Neither one wild value nor a step beyond the training range may carry a prediction away.
+# One wild value must not carry a prediction away. Strong effects go further: see `slopes`.
 _MAX_DEVIATIONS = 4.0
 # Normal scores are interpolated between this many quantiles, of a sample that has 100 rows to each.
 _MAX_QUANTILES, _QUANTILE_ROWS = 100, 10_000
@@ -107,5 +108,14 @@ class LinearTrend(Stored):
         ridge.fit(features, y, sample_weight=weights)
         return cls(ridge.coef_, float(ridge.intercept_), penalty or float(ridge.alpha_))
 
-    def predict(self, features: Floats) -> Floats:
-        return features @ self.slopes + self.intercept
+    def predict(self, rows: Examples) -> Floats:
+        if not self.slopes.any():  # the rows may then have been read without features
+            return np.full(len(rows.encoded), self.intercept)
+        return rows.features @ self.slopes + self.intercept
+
+    def columns(self, rows: Examples) -> Floats:
+        """Return the prediction as a first guess for trees to correct."""
+        return self.predict(rows)[:, None]
+
+    def without(self, features: Mask) -> Self:
+        return replace(self, slopes=np.where(features, 0.0, self.slopes))

@@ -8,18 +8,16 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ffccrf._base_models.defaults.nearby import NearbyLabels
-from ffccrf._base_models.defaults.parts import (
-    CorrectedGuess,
-    Part,
-    PlainLinear,
-    PlainTrees,
-    TrendKriging,
-)
+from ffccrf._base_models.defaults.examples import Examples
+from ffccrf._base_models.defaults.parts import Part, TrendKriging
 from ffccrf._base_models.defaults.reader import TableReader
+from ffccrf._base_models.defaults.slopes import NO_SLOPES, Slopes
+from ffccrf._base_models.defaults.together import Fitter
+from ffccrf._base_models.kriged import KrigedRows
+from ffccrf._base_models.rows import FoldPlan
 from ffccrf._position.neighbours import PositionAxes
 from ffccrf._support.pickling import Stored
-from ffccrf._support.types import Floats, Mask
+from ffccrf._support.types import Column, Floats, Mask
 from ffccrf._table.table import Table
 from ffccrf._table.targets import read_target
 
@@ -34,6 +32,16 @@ class DefaultRecipe(Stored):
     is_category: Mask = field(repr=False)
     axes: PositionAxes | None = field(repr=False)
     seed: int
+    # The name of each encoded column, and whether it holds dates, for ``summary``.
+    columns: tuple[tuple[Column, bool], ...] = field(default=(), repr=False)
+
+    def fitter(
+        self, X: Any, y: Floats, plan: FoldPlan, groups: Any = None, y_std: Floats | None = None
+    ) -> Fitter:
+        reader, rows = TableReader.fit(self.encoder, self.is_category, X)
+        reader = reader.along(self.axes)
+        rows = reader.placed(rows, groups)._replace(y=y, noise=None if y_std is None else y_std**2)
+        return Fitter(reader, rows, plan, self.seed).weighed()
 
 
 class DefaultModel(Stored, RegressorMixin, BaseEstimator):
@@ -47,40 +55,45 @@ class DefaultModel(Stored, RegressorMixin, BaseEstimator):
         How to read the table.
     """
 
+    # Models of format 2 stop at the ends of the training range.
+    slopes_: tuple = tuple(NO_SLOPES)
+
     def __init__(self, kind: str, recipe: DefaultRecipe) -> None:
         self.kind = kind
         self.recipe = recipe
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit this model alone. The regressor fits them together, which shares most of the work."""
-        recipe, seed = self.recipe, self.recipe.seed
-        reader, rows = TableReader.fit(recipe.encoder, recipe.is_category, X)
-        reader = reader.along(recipe.axes)
-        rows = reader.placed(rows, None)._replace(y=read_target(y, Table(X), "y"))
-        if self.kind == "trees":
-            return self.holding(reader, PlainTrees.fit(rows, seed))
-        if self.kind == "linear":
-            return self.holding(reader, PlainLinear.fit(rows))
-        if recipe.axes is None:
-            linear = PlainLinear.fit(rows)
-            return self.holding(
-                reader, CorrectedGuess.fit(rows, linear, linear.columns(rows), seed)
-            )
-        nearby, columns = NearbyLabels.fit(rows, reader.in_trend, None)
-        if self.kind == "boosted_linear":
-            return self.holding(reader, CorrectedGuess.fit(rows, nearby, columns, seed))
-        covariance = TrendKriging.learn(rows, nearby, recipe.axes, seed)
-        return self.holding(reader, TrendKriging.fit(rows, nearby, covariance))
+        labels = read_target(y, Table(X), "y")
+        return self.fitted_by(self.recipe.fitter(X, labels, FoldPlan([], shuffled=True)))
 
-    def holding(self, reader: TableReader, part: Part, has_graphs: bool = False) -> Self:
-        self.reader_, self.part_, self.has_graphs_ = reader, part, has_graphs
+    def fitted_by(self, fitter: Fitter, has_graphs: bool = False) -> Self:
+        self.reader_, self.part_ = fitter.reader, fitter.part(self.kind)
+        slopes = fitter.slopes
+        # Kriging carries the straight effects on itself, as its drift.
+        self.slopes_ = tuple(slopes.where(~slopes.is_straight) if self.is_kriging else slopes)
+        self.has_graphs_ = has_graphs
         return self
 
     def predict(self, X: Any) -> Floats:
         """Predict each row. If graphs were kept apart, it is in none, and has no labels nearby."""
         check_is_fitted(self)
         groups = np.full(Table(X).n_rows, -1) if self.has_graphs_ else None
-        return self.part_.predict(self.reader_.read(X, groups))
+        return self.mean(self.reader_.read(X, groups))
+
+    @property
+    def is_kriging(self) -> bool:
+        return self.kind == "kriging"
+
+    def mean(self, rows: Examples) -> Floats:
+        part: Part = self.part_
+        if isinstance(part, TrendKriging):
+            return self.kriged(rows).predict(with_variance=False).values
+        return part.predict(rows) + Slopes(*self.slopes_).beyond(rows.encoded)
+
+    def kriged(self, rows: Examples) -> KrigedRows:
+        assert isinstance(self.part_, TrendKriging)
+        return self.part_.at(rows, Slopes(*self.slopes_).beyond(rows.encoded))
 
     def _describe(self) -> str:
         axes = self.recipe.axes

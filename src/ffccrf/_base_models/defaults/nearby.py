@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from sklearn.utils import gen_batches
 
 from ffccrf._base_models.defaults.examples import Examples
 from ffccrf._base_models.defaults.linear import LinearTrend
@@ -74,7 +75,7 @@ class NearbyLabels(Stored):
         slopes = np.zeros(len(in_trend))
         slopes[in_trend] = fit_slopes(persistence, penalty).slopes
         trend = LinearTrend(slopes, float(level - centre @ slopes), penalty)
-        line = trend.predict(rows.features)
+        line = trend.predict(rows)
         labels = cls(rows.places, y.copy(), y - line, rows.weights, trend, persistence, softness)
         return labels, labels._summary(line, neighbours)
 
@@ -84,19 +85,27 @@ class NearbyLabels(Stored):
         Known labels among the new rows inform the others.
         """
         assert rows.places is not None
-        line, labels, own = self.trend.predict(rows.features), self, None
+        line, labels, own = self.trend.predict(rows), self, None
         if rows.y is not None:
             known = np.flatnonzero(~np.isnan(rows.y))
             labels = self._joined_by(rows.places.take(known), rows.y[known], line[known])
             own = np.full(len(line), -1)
             own[known] = len(self.y) + np.arange(len(known))
         summaries = []
-        for start in range(0, len(line), _BATCH_ROWS):
-            batch = slice(start, start + _BATCH_ROWS)
+        for batch in gen_batches(len(line), _BATCH_ROWS):
             places, skipped = rows.places.take(batch), None if own is None else own[batch]
             neighbours = labels.places.nearest(places, _COUNTS[-1], skipped)
             summaries.append(labels._summary(line[batch], neighbours))
         return np.vstack(summaries)
+
+    def broad_mean(self, values: Floats, rows: Examples) -> Floats:
+        """Average `values`, one for each label, over the labels near each row."""
+        assert rows.places is not None
+        means = np.empty(len(rows.encoded))
+        for batch in gen_batches(len(means), _BATCH_ROWS):
+            neighbours = self.places.nearest(rows.places.take(batch), _COUNTS[-1])
+            means[batch] = neighbours.averager(len(values), self.weights, _BROAD) @ values
+        return means
 
     def _joined_by(self, places: Places, y: Floats, line: Floats) -> Self:
         weights = self.weights
@@ -118,3 +127,12 @@ class NearbyLabels(Stored):
         reach = neighbours.distances[:, _COUNTS[1::2] - 1]
         reach[np.isinf(reach)] = np.nan
         return np.column_stack([line + self.persistence * shared, line, *means, reach])
+
+
+def depth_in_gap(columns: Floats) -> Floats:
+    """Return the distance to the 4th nearest label over that to the 32nd, from a row's `columns`.
+
+    Amid labels on a plane this is about a third at any density, and deep in a gap it nears 1.
+    """
+    near, far = columns[:, -2:].T
+    return np.divide(near, far, out=np.zeros(len(far)), where=far > 0)

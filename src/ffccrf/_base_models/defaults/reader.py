@@ -26,11 +26,10 @@ class TableReader(Stored):
         features = LinearFeatures.of(encoded, is_category)
         return cls(encoder, features), Examples(encoded, is_category, features.transform(encoded))
 
-    def read(self, X: Any, groups: Indices | None = None) -> Examples:
-        encoded, features = self.encoder.transform(X), self.features
-        return self.placed(
-            Examples(encoded, features.is_category, features.transform(encoded)), groups
-        )
+    def read(self, X: Any, groups: Indices | None = None, with_features: bool = True) -> Examples:
+        encoded = self.encoder.transform(X)
+        features = self.features.transform(encoded) if with_features else encoded[:, :0]
+        return self.placed(Examples(encoded, self.features.is_category, features), groups)
 
     def along(self, axes: PositionAxes | None) -> Self:
         return replace(self, axes=axes)
@@ -42,5 +41,12 @@ class TableReader(Stored):
 
     @property
     def in_trend(self) -> Mask:
-        """The linear features that come from no column of position."""
-        return ~np.isin(self.features.sources, self.axes.columns if self.axes else [])
+        """The linear features that come from neither the place nor a date of the position.
+
+        A further axis of numbers, such as a height, may have a slope as well.
+        """
+        assert self.axes is not None
+        assert self.axes.positions is not None
+        columns, n_dates = self.axes.columns, len(self.axes.positions.time)
+        left_out = [*columns[: self.axes.n_space], *columns[len(columns) - n_dates :]]
+        return ~np.isin(self.features.sources, left_out)

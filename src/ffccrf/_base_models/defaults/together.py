@@ -1,107 +1,144 @@
 """Fitting the default models on all rows and on each fold, with the work that they share."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from ffccrf._base_models.defaults.examples import Examples
+from ffccrf._base_models.defaults.linear import LinearTrend
 from ffccrf._base_models.defaults.nearby import NearbyLabels
-from ffccrf._base_models.defaults.parts import (
-    CorrectedGuess,
-    Part,
-    PlainLinear,
-    PlainTrees,
-    TrendKriging,
-)
+from ffccrf._base_models.defaults.parts import CorrectedGuess, Part, TrendKriging, kriging_labels
 from ffccrf._base_models.defaults.reader import TableReader
-from ffccrf._base_models.fold_plans import folds_within
+from ffccrf._base_models.defaults.slopes import Slopes, find_slopes
+from ffccrf._base_models.defaults.trees import PLAIN, Trees
+from ffccrf._base_models.fold_plans import few_folds, folds_within
 from ffccrf._base_models.out_of_fold import out_of_fold
 from ffccrf._base_models.prediction import BasePrediction
-from ffccrf._kriging import KrigingCovariance
-from ffccrf._support.parallel import Runner
+from ffccrf._base_models.rows import FoldPlan
+from ffccrf._kriging import KrigingCovariance, learn_covariance
 from ffccrf._support.types import Floats, Fold, Mask
 
 
-class Fitted(NamedTuple):
-    """A model of all rows, and the predictions of its stand-ins for the rows that they held out."""
+@dataclass(frozen=True)
+class Fitter:
+    """Fits each kind of model when it is first asked for, and what several need only once."""
 
-    part: Part
-    held_out: BasePrediction
-
-
-class Fitter(NamedTuple):
-    folds: list[Fold]
+    reader: TableReader
+    rows: Examples
+    plan: FoldPlan
     seed: int
-    runner: Runner
 
-    def weighed(self, rows: Examples) -> Examples:
+    def weighed(self) -> "Fitter":
         """Weigh labels by their noise, as against what trees on the first fold miss anyway."""
-        if rows.noise is None:
-            return rows
-        train, test = self.folds[0]
-        trees = PlainTrees.fit(rows.take(train), self.seed, stand_in=True)
-        return rows.weighed(rows.y[test] - trees.predict(rows.take(test)), test)
+        if self.rows.noise is None:
+            return self
+        fold = self.plan.folds[0]
+        errors = self.rows.y[fold[1]] - _trees_of_fold(self.rows, self.seed, fold)
+        return replace(self, rows=self.rows.weighed(errors, fold[1]))
 
-    def trees(self, rows: Examples) -> Fitted:
-        held_out = self._each_fold("trees", _trees_of_fold, rows, self.seed)
-        return Fitted(PlainTrees.fit(rows, self.seed), BasePrediction(held_out, None))
+    def placed(self, reader: TableReader, rows: Examples) -> "Fitter":
+        """Go on with a position. The models that do not use it are kept."""
+        placed = replace(self, reader=reader, rows=rows)
+        vars(placed).update(_trees=self._trees, _linear=self._linear)
+        return placed
 
-    def boosted_linear(self, rows: Examples, linear: PlainLinear) -> Fitted:
-        held_out = self._each_fold("boosted_linear", _corrected_of_fold, rows, linear, self.seed)
-        part = CorrectedGuess.fit(rows, linear, linear.columns(rows), self.seed)
-        return Fitted(part, BasePrediction(held_out, None))
+    def part(self, kind: str) -> Part:
+        """Return the model of all rows."""
+        return getattr(self, f"_{kind}")
 
-    def linear(self, rows: Examples) -> Fitted:
-        linear = PlainLinear.fit(rows)
-        held_out = self._each_fold("linear", _linear_of_fold, rows, linear)
-        return Fitted(linear, BasePrediction(held_out, None))
+    def held_out(self, kind: str) -> BasePrediction:
+        """Return the predictions of the model's stand-ins for the rows that they held out."""
+        if kind == "trees":
+            return BasePrediction(self._each_fold(kind, _trees_of_fold, self.seed), None)
+        if kind == "linear":
+            return BasePrediction(self._each_fold(kind, _linear_of_fold, self._linear), None)
+        if self.reader.axes is None:
+            values = self._each_fold(kind, _corrected_of_fold, self._linear, self.seed)
+            return BasePrediction(values, None)
+        boosted, kriged, variance = self._held_out_near_labels
+        if kind == "kriging":
+            return BasePrediction(kriged, None, variance)
+        return BasePrediction(boosted, None)
 
-    def near_labels(
-        self, rows: Examples, reader: TableReader, inner: list[Fold] | None
-    ) -> tuple[Fitted, Fitted]:
-        """Fit the trees that see the labels nearby, and kriging.
+    @cached_property
+    def slopes(self) -> Slopes:
+        if self.reader.axes is None:
+            trend, guess = self._linear, self._linear.predict(self.rows)
+        else:
+            trend, guess = self._nearby[0].trend, self._nearby[1][:, 0]
+        return find_slopes(self.rows, trend, self.rows.y - guess, self.reader.features.sources)
 
-        The trees learn from rows whose own neighbours are held out by the `inner` folds, so that
-        they meet what a new row will: with folds by station, no other reading of its station.
+    @cached_property
+    def _trees(self) -> Trees:
+        return Trees.fit(self.rows, self.seed, PLAIN[0])
+
+    @cached_property
+    def _linear(self) -> LinearTrend:
+        return LinearTrend.fit(self.rows.features, self.rows.y, self.rows.weights)
+
+    @cached_property
+    def _boosted_linear(self) -> CorrectedGuess:
+        rows, linear = self.rows, self._linear
+        if self.reader.axes is None:
+            return CorrectedGuess.fit(rows, linear, linear.columns(rows), self.seed)
+        nearby, columns = self._nearby
+        corrected = CorrectedGuess.fit(rows, nearby, columns, self.seed)
+        return corrected.backed_by(self._trees, linear, rows, columns)
+
+    @cached_property
+    def _kriging(self) -> TrendKriging:
+        axes, drift = self.reader.axes, self.slopes.where(self.slopes.is_straight)
+        assert axes is not None
+        trend = self._nearby[0].trend.without(self._in_drift)
+        labels, n_space = kriging_labels(self.rows, trend, drift), axes.n_space + axes.on_sphere
+        covariance = learn_covariance(labels, n_space, seed=self.seed).covariance
+        return TrendKriging.fit(self.rows, trend, drift, covariance)
+
+    @property
+    def _in_drift(self) -> Mask:
+        return np.isin(self.reader.features.sources, self.slopes.columns[self.slopes.is_straight])
+
+    @cached_property
+    def _inner_folds(self) -> list[Fold] | None:
+        """The folds that hide a training row's neighbours, so that it meets what a new row will.
+
+        With folds by station, the trees then learn without the other readings of a row's station.
         """
-        assert reader.axes is not None
-        nearby, columns = NearbyLabels.fit(rows, reader.in_trend, inner)
-        covariance = TrendKriging.learn(rows, nearby, reader.axes, self.seed)
-        shared = reader.in_trend, inner, nearby, covariance, self.seed
-        boosted, kriged, variance = self._each_fold(
-            "kriging", _near_of_fold, rows, *shared
-        ).T.copy()
-        return (
-            Fitted(
-                CorrectedGuess.fit(rows, nearby, columns, self.seed), BasePrediction(boosted, None)
-            ),
-            Fitted(
-                TrendKriging.fit(rows, nearby, covariance), BasePrediction(kriged, None, variance)
-            ),
-        )
+        return None if self.plan.shuffled else few_folds(self.plan.folds, len(self.rows.y))
 
-    def _each_fold(
-        self, title: str, predict: Callable[..., Floats], rows: Examples, *shared: Any
-    ) -> Floats:
-        of_fold = partial(predict, rows, *shared)
-        return out_of_fold(of_fold, self.folds, len(rows.y), self.runner, title)
+    @cached_property
+    def _nearby(self) -> tuple[NearbyLabels, Floats]:
+        return NearbyLabels.fit(self.rows, self.reader.in_trend, self._inner_folds)
+
+    @cached_property
+    def _held_out_near_labels(self) -> Floats:
+        of_nearby = self.reader.in_trend, self._inner_folds, self._nearby[0]
+        of_kriging = self._in_drift, Slopes(*self._kriging.drift), self._kriging.kriging.covariance
+        return self._each_fold(
+            "kriging", _near_of_fold, *of_nearby, *of_kriging, self.seed
+        ).T.copy()
+
+    def _each_fold(self, title: str, predict: Callable[..., Floats], *shared: Any) -> Floats:
+        of_fold = partial(predict, self.rows, *shared)
+        return out_of_fold(of_fold, self.plan.folds, len(self.rows.y), self.plan.runner, title)
 
 
 def _trees_of_fold(rows: Examples, seed: int, fold: Fold) -> Floats:
     train, test = _split(rows, fold)
-    return PlainTrees.fit(train, seed, stand_in=True).predict(test)
+    return Trees.fit(train, seed, PLAIN[1]).predict(test)
 
 
-def _linear_of_fold(rows: Examples, like: PlainLinear, fold: Fold) -> Floats:
+def _linear_of_fold(rows: Examples, like: LinearTrend, fold: Fold) -> Floats:
     train, test = _split(rows, fold)
-    return PlainLinear.fit(train, like).predict(test)
+    return LinearTrend.fit(train.features, train.y, train.weights, like.penalty).predict(test)
 
 
-def _corrected_of_fold(rows: Examples, like: PlainLinear, seed: int, fold: Fold) -> Floats:
+def _corrected_of_fold(rows: Examples, like: LinearTrend, seed: int, fold: Fold) -> Floats:
     train, test = _split(rows, fold)
-    linear = PlainLinear.fit(train, like)
+    linear = LinearTrend.fit(train.features, train.y, train.weights, like.penalty)
     return CorrectedGuess.fit(train, linear, linear.columns(train), seed, True).predict(test)
 
 
@@ -110,6 +147,8 @@ def _near_of_fold(
     in_trend: Mask,
     inner: list[Fold] | None,
     like: NearbyLabels,
+    in_drift: Mask,
+    drift: Slopes,
     covariance: KrigingCovariance,
     seed: int,
     fold: Fold,
@@ -118,7 +157,8 @@ def _near_of_fold(
     inner = inner and folds_within(inner, fold[0], len(rows.y))
     nearby, columns = NearbyLabels.fit(train, in_trend, inner, like)
     boosted = CorrectedGuess.fit(train, nearby, columns, seed, stand_in=True)
-    kriged = TrendKriging.fit(train, nearby, covariance).at(test).predict()
+    kriging = TrendKriging.fit(train, nearby.trend.without(in_drift), drift, covariance)
+    kriged = kriging.at(test).predict()
     assert kriged.variance is not None
     return np.column_stack([boosted.predict(test), kriged.values, kriged.variance])
 

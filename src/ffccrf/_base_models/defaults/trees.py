@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from ffccrf._base_models.defaults.examples import Examples
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats, Mask
 
@@ -24,6 +25,16 @@ class Effort(NamedTuple):
     n_bins: int = 255
 
 
+# Each pair is for the final model and for its stand-in in a fold, which serves only to learn
+# weights and intervals. With a third of the work, it errs by 1 to 3% more. A tree costs 10 µs in
+# every call of predict, so there are few.
+# Plain trees must build the whole prediction, for which small ones are the cheapest way.
+PLAIN = Effort(115, 24, total_rate=14), Effort(60, 16, total_rate=14)
+# Trees that correct a linear model have less far to go, and after the labels nearby, less still.
+AFTER_LINEAR = Effort(120, 24, total_rate=12), Effort(70, 16, total_rate=13)
+AFTER_NEARBY = Effort(85, 31, total_rate=6.8), Effort(40, 16, total_rate=7, n_bins=63)
+
+
 @dataclass(frozen=True)
 class Trees(Stored):
     """Boosting's thresholds are absolute, so it learns ``y / scale``."""
@@ -32,15 +43,8 @@ class Trees(Stored):
     scale: float
 
     @classmethod
-    def fit(
-        cls,
-        columns: Floats,
-        is_category: Mask,
-        y: Floats,
-        weights: Floats | None,
-        effort: Effort,
-        seed: int,
-    ) -> Self:
+    def fit(cls, rows: Examples, seed: int, effort: Effort) -> Self:
+        columns, is_category, y, weights = rows.encoded, rows.is_category, rows.y, rows.weights
         n_rows = len(y)
         # A table supports more and larger trees as it grows, in full from about 500 rows.
         share = float(np.clip(np.sqrt(n_rows / 500), 0.1, 1))
@@ -66,8 +70,8 @@ class Trees(Stored):
         scale = float(y.std()) or 1.0
         return cls(model.fit(columns, y / scale, sample_weight=weights), scale)
 
-    def predict(self, columns: Floats) -> Floats:
-        return self.scale * self.model.predict(columns)
+    def predict(self, rows: Examples) -> Floats:
+        return self.scale * self.model.predict(rows.encoded)
 
 
 def _binned(columns: Floats, is_category: Mask, n_bins: int) -> Floats:

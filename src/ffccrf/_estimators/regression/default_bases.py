@@ -3,25 +3,29 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ffccrf._base_models.blend import fit_blend
-from ffccrf._base_models.defaults import KINDS, DefaultModel
-from ffccrf._base_models.defaults.model import DefaultRecipe
-from ffccrf._base_models.defaults.parts import PlainLinear
-from ffccrf._base_models.defaults.reader import TableReader
-from ffccrf._base_models.defaults.together import Fitter
+from ffccrf._base_models.defaults import KINDS, DefaultModel, DefaultRecipe
 from ffccrf._base_models.encoder import encoded_columns, table_encoder
-from ffccrf._base_models.fold_plans import covering, few_folds
+from ffccrf._base_models.fold_plans import few_folds
 from ffccrf._base_models.prediction import BasePrediction
-from ffccrf._estimators.inputs import Splits, TrainingTable
-from ffccrf._estimators.parameters import Options, named_parts, runner_of
+from ffccrf._estimators.inputs import Splits, TrainingTable, fold_plan
+from ffccrf._estimators.parameters import Options, named_parts
 from ffccrf._graph.rows import Rows
 from ffccrf._learning.trials import shares_groups
-from ffccrf._position.choice import find_position
+from ffccrf._position.choice import FoundPosition, find_position
 from ffccrf._position.nearby_gain import Labels
 from ffccrf._position.neighbours import PositionAxes
+from ffccrf._support.significance import is_significant
+from ffccrf._support.types import Floats
 
 # With less of the blend, kriging changes the squared error by under a thousandth.
 _LEAST_KRIGING_WEIGHT = 0.02
+# Trees put steps into a map, so their gain must show this many standard errors.
+_LEAST_T_OF_TREES = 1.0
+# Two columns that were only taken for a map may hold true steps. Trees then save most of the error.
+_LEAST_SHARE_ON_A_MAP = 0.25
 
 
 def default_names(options: Options, data: TrainingTable) -> list[str]:
@@ -39,45 +43,70 @@ def fit_defaults(
 ) -> tuple[list[tuple[str, Any]], list[BasePrediction], set[str]]:
     """Return the models, their out-of-fold predictions, and the names of any to get no weight."""
     table, position = data.table, data.schema.group_position
-    encoder, is_category = table_encoder(table, position)
-    reader, rows = TableReader.fit(encoder, is_category, table.native(without=position))
-    fitter = Fitter(covering(splits.folds, table.n_rows), data.seed, runner_of(options))
-    rows = fitter.weighed(
-        rows._replace(y=data.y, noise=None if data.y_std is None else data.y_std**2)
-    )
-    trees, linear = fitter.trees(rows), fitter.linear(rows)
+    names = encoded_columns(table, position)
+    columns = tuple((name, table.kind(table.position(name, "X")) == "time") for name in names)
+    recipe = DefaultRecipe(*table_encoder(table, position), None, data.seed, columns)
+    plan = fold_plan(options, splits)
+    fitter = recipe.fitter(table.native(without=position), data.y, plan, y_std=data.y_std)
+    held_out = [fitter.held_out(kind) for kind in KINDS[:2]]
+    if (found := _position(options, data, splits, held_out)) is not None:
+        among_encoded = tuple(names.index(table.name(j)) for j in found.axes.columns)
+        recipe = replace(recipe, axes=replace(found.axes, columns=among_encoded))
+        reader = fitter.reader.along(recipe.axes)
+        rows = reader.placed(fitter.rows, data.groups).weighed(found.gain.errors, found.gain.rows)
+        fitter = fitter.placed(reader, rows)
+    held_out += [fitter.held_out(kind) for kind in KINDS[2 : 3 if found is None else 4]]
 
-    few, found = few_folds(splits.folds, table.n_rows), None
-    graph = Rows(table.n_rows, data.groups)
-    # A new graph has no labels.
-    if options.neighbors != "batch" and any(shares_groups(graph, fold) for fold in few):
-        baselines = [linear.held_out.values, trees.held_out.values]
-        labels = Labels(slice(None), data.y, baselines, data.groups, few)
-        found = find_position(table, data.schema, labels, data.seed)
-    if found is None:
-        assert isinstance(linear.part, PlainLinear)
-        fitted = [trees, linear, fitter.boosted_linear(rows, linear.part)]
-    else:
-        reader = reader.along(_among_encoded(found.axes, data))
-        rows = reader.placed(rows, data.groups).weighed(found.gain.errors, found.gain.rows)
-        fitted = [
-            trees,
-            linear,
-            *fitter.near_labels(rows, reader, None if splits.shuffled else few),
-        ]
+    unweighted: tuple[str, ...] = ()
+    if recipe.axes is not None:
+        unweighted = _unweighted(recipe.axes, columns, data, splits, held_out)
         # A position may serve the trees although kriging along it adds nothing.
-        blend = fit_blend([held_out for _, held_out in fitted], data.y)
-        if data.schema.positions is None and blend[-1] < _LEAST_KRIGING_WEIGHT:
-            fitted.pop()
-
-    recipe = DefaultRecipe(encoder, is_category, reader.axes, data.seed)
+        is_idle = not unweighted and fit_blend(held_out, data.y)[-1] < _LEAST_KRIGING_WEIGHT
+        if is_idle and data.schema.positions is None:
+            held_out.pop()
+    named = dict(zip(KINDS[: len(held_out)], default_names(options, data), strict=False))
     models = [
-        (name, DefaultModel(kind, recipe).holding(reader, part, position is not None))
-        for name, kind, (part, _) in zip(default_names(options, data), KINDS, fitted, strict=False)
+        (name, DefaultModel(kind, recipe).fitted_by(fitter, position is not None))
+        for kind, name in named.items()
     ]
-    return models, [held_out for _, held_out in fitted], set()
+    return models, held_out, {named[kind] for kind in unweighted}
 
 
-def _among_encoded(axes: PositionAxes, data: TrainingTable) -> PositionAxes:
-    encoded = encoded_columns(data.table, data.schema.group_position)
-    return replace(axes, columns=tuple(encoded.index(data.table.name(j)) for j in axes.columns))
+def _position(
+    options: Options, data: TrainingTable, splits: Splits, plain: list[BasePrediction]
+) -> FoundPosition | None:
+    """Look for a position, unless a new row will have no labels nearby."""
+    graph, folds = Rows(len(data.y), data.groups), few_folds(splits.folds, len(data.y))
+    if options.neighbors == "batch" or not any(shares_groups(graph, fold) for fold in folds):
+        return None
+    trees, linear = plain
+    labels = Labels(slice(None), data.y, [linear.values, trees.values], data.groups, folds)
+    return find_position(data.table, data.schema, labels, data.seed)
+
+
+def _unweighted(
+    axes: PositionAxes,
+    columns: tuple[tuple[Any, bool], ...],
+    data: TrainingTable,
+    splits: Splits,
+    held_out: list[BasePrediction],
+) -> tuple[str, ...]:
+    """Return the kinds of model that would put steps into a map, and gain too little for that."""
+    _, linear, _, kriging = held_out
+    is_map = axes.n_space == 2 and all(
+        is_date or place in axes.columns for place, (_, is_date) in enumerate(columns)
+    )
+    if is_map and data.schema.positions is not None:
+        return KINDS[:3]
+    smooth = _squared_errors([kriging] if is_map else [linear, kriging], data.y)
+    least = _LEAST_SHARE_ON_A_MAP if is_map else 0.0
+    gains = (1 - least) * smooth - _squared_errors(held_out, data.y)
+    if is_significant(gains / (smooth.mean() or 1.0), _LEAST_T_OF_TREES, splits.sets):
+        return ()
+    return KINDS[:3] if is_map else ("trees", "boosted_linear")
+
+
+def _squared_errors(predictions: list[BasePrediction], y: Floats) -> Floats:
+    """Return the squared errors of the best blend, as shares of the square of y's range."""
+    blend = fit_blend(predictions, y) @ np.array([each.values for each in predictions])
+    return ((blend - y) / (np.ptp(y) or 1.0)) ** 2

@@ -1,4 +1,4 @@
-"""A default model that only pickles of format 1 hold, and clones of their ``estimators_``."""
+"""The classes of the default base models that only older pickles name."""
 
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ from ffccrf._support.types import Floats
 
 
 class BoostedLinear(Stored, RegressorMixin, BaseEstimator):
-    """A linear model, and trees on what it leaves, which see its prediction as a last column."""
+    """Format 1's linear model, and trees on what it leaves, which also see its prediction."""
 
     def __init__(self, linear: Any, trees: Any) -> None:
         self.linear = linear
@@ -25,3 +25,16 @@ class BoostedLinear(Stored, RegressorMixin, BaseEstimator):
     def predict(self, X: Floats) -> Floats:
         trend = self.linear_.predict(X)
         return trend + self.trees_.predict(np.column_stack([X, trend]))
+
+
+class PlainTrees(Stored):
+    """Format 2 wrapped the trees in this. It turns into its one field as it is read."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        (inner,) = state.values()
+        vars(self).update(vars(inner))
+        self.__class__ = type(inner)
+
+
+class PlainLinear(PlainTrees):
+    """The same, for the ridge."""
