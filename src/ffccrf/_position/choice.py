@@ -57,7 +57,8 @@ class _Finder:
 
     def __init__(self, table: Table, group_position: int | None, labels: Labels) -> None:
         self._table, self._labels = table, labels
-        varying = [j for j in table.features(without=group_position) if table.varies(j)]
+        features = table.features(without=group_position)
+        varying = [j for j in features if table.kind(j) == "nested" or table.varies(j)]
         numeric = (j for j in varying if table.kind(j) in ("number", "time"))
         read = {j: table.numbers(j, "The position")[labels.rows] for j in numeric}
         self._places = [j for j, values in read.items() if not np.isinf(values).any()]

@@ -31,6 +31,14 @@ class PositionAxes(Stored):
     # The same columns as the user names them.
     positions: Positions | None = None
 
+    @property
+    def units(self) -> Floats:
+        """What a step of 1 along each axis of the `points` is. On the sphere it is kilometres."""
+        scales = np.array(self.scales)
+        if not self.on_sphere:
+            return scales
+        return np.append(np.full(3, np.radians(scales[0]) * EARTH_RADIUS_KM), scales[2:])
+
     def points(self, encoded: Floats) -> Floats:
         values, scales = encoded[:, list(self.columns)], np.array(self.scales)
         if self.on_sphere:

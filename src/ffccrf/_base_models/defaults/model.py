@@ -14,6 +14,7 @@ from ffccrf._base_models.defaults.reader import TableReader
 from ffccrf._base_models.defaults.slopes import NO_SLOPES, Slopes
 from ffccrf._base_models.defaults.together import Fitter
 from ffccrf._base_models.kriged import KrigedRows
+from ffccrf._base_models.kriging_summary import describe_kriging
 from ffccrf._base_models.rows import FoldPlan
 from ffccrf._position.neighbours import PositionAxes
 from ffccrf._support.pickling import Stored
@@ -105,6 +106,13 @@ class DefaultModel(Stored, RegressorMixin, BaseEstimator):
             + (f" and the labels nearby in {where}" if where else ""),
             "kriging": f"kriging in {where}",
         }[self.kind]
+
+    def _details(self) -> list[str]:
+        axes = self.recipe.axes
+        if not (axes and axes.positions and isinstance(self.part_, TrendKriging)):
+            return []
+        drift = [self.recipe.columns[j] for j in Slopes(*self.part_.drift).columns]
+        return describe_kriging(self.part_.kriging, axes.positions, drift, axes.units)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

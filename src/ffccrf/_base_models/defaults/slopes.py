@@ -41,7 +41,7 @@ class Slopes(NamedTuple):
         return np.clip(values, self.low, self.high) + self._excess(values)
 
     def where(self, keep: Mask) -> "Slopes":
-        return Slopes(*(field[keep] for field in self))
+        return Slopes._make(field[keep] for field in self)
 
     def _excess(self, values: Floats) -> Floats:
         span = self.high - self.low
@@ -114,6 +114,6 @@ def _line(x: Floats, y: Floats, weights: Floats) -> tuple[float, float, Floats]:
     if is_constant:
         return 0.0, 0.0, y
     spread = weights @ x**2
-    slope = weights @ (x * y) / spread
+    slope = float(weights @ (x * y) / spread)
     left = y - slope * x
     return slope, float(np.sqrt(weights @ left**2 / (len(x) - 2) / spread)), left
