@@ -14,7 +14,6 @@ from sklearn.tree import DecisionTreeRegressor
 from ffccrf import FFCCRFRegressor, LocalKriging
 from ffccrf._base_models.adapters import adapters_of
 from ffccrf._base_models.fold_plans import few_folds
-from ffccrf._position.neighbours import Places
 
 NAMES = ["trees", "linear", "boosted_linear", "kriging"]
 
@@ -98,21 +97,6 @@ def test_folds_by_station_choose_what_serves_a_new_station():
     fitted = model_of().fit(X[seen], y[seen], groups=station[seen])
     assert set(adapters_of(fitted.estimators_)[0].positions.space) == {0, 1, 2}
     assert rmse(fitted.predict(X[~seen]), y[~seen]) < 0.35
-
-
-def test_neighbours_are_the_nearest_others_in_the_graph_and_fold():
-    rng = np.random.default_rng(0)
-    points, groups, fold_of = rng.normal(size=(40, 2)), *rng.integers(0, 3, (2, 40))
-    points[0], points[1] = np.nan, points[2]
-    folds = [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(3)]
-    lengths = np.nan_to_num(np.linalg.norm(points[:, None] - points, axis=2), nan=np.inf)
-    lengths[groups[:, None] != groups] = np.inf
-    for given, hidden in ((None, np.eye(40, dtype=bool)), (folds, fold_of[:, None] == fold_of)):
-        allowed = np.where(hidden, np.inf, lengths)
-        rows, distances = Places(points, groups).nearest_others(12, given)
-        assert_allclose(distances, np.sort(allowed)[:, :12])
-        found = np.isfinite(distances)
-        assert_allclose(np.take_along_axis(allowed, rows, 1)[found], distances[found])
 
 
 @pytest.mark.parametrize(

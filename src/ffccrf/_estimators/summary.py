@@ -32,8 +32,6 @@ def summarize(
         f"{name:<{width}}  {share:>6.1%}  {weight:>9.3g}  {_describe(part)}"
         for (name, part), weight, share in zip(parts, weights, shares, strict=True)
     ]
-    for name, part in parts:
-        lines += [f"{name}: {line}." for line in getattr(part, "_details", list)()]
     if len(blend) > 1 and any(part.on == "residuals" for _, part in parts[len(blend) :]):
         pairs = zip(parts, blend, strict=False)
         mix = " + ".join(f"{share:.0%} {name}" for (name, _), share in pairs if share >= 0.005)

@@ -72,7 +72,7 @@ class Screen:
         return cells
 
     def _score(self, cells: Indices, errors: Floats, predicted: Floats) -> float:
-        """Return the squared error that the cell's other errors, or its other labels, remove."""
+        """Return the root of the squared error that the cell's other errors, or labels, remove."""
         own = None if self._apart is None else cells * (self._apart.max() + 1) + self._apart
         others = np.bincount(cells)[cells] - (1.0 if own is None else np.bincount(own)[own])
         shrinkage = 1 / (others + 2)
@@ -80,7 +80,7 @@ class Screen:
         from_labels = _others_in_cell(cells, own, self._y) - others * predicted
         guesses = from_errors * shrinkage, from_labels * shrinkage
         return max(
-            max(float(np.vdot(guess, errors)), 0) ** 2 / float(np.vdot(guess, guess) or 1)
+            max(float(np.vdot(guess, errors)), 0) / float(np.linalg.norm(guess) or 1)
             for guess in guesses
         )
 

@@ -1,6 +1,6 @@
 """A default model as the user sees it in ``estimators_``: a regressor on the raw table."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from ffccrf._base_models.defaults.reader import TableReader
 from ffccrf._base_models.defaults.slopes import NO_SLOPES, Slopes
 from ffccrf._base_models.defaults.together import Fitter
 from ffccrf._base_models.kriged import KrigedRows
-from ffccrf._base_models.kriging_summary import describe_kriging
+from ffccrf._base_models.kriging.report import describe_kriging
 from ffccrf._base_models.rows import FoldPlan
 from ffccrf._position.neighbours import PositionAxes
 from ffccrf._support.pickling import Stored
@@ -33,8 +33,8 @@ class DefaultRecipe(Stored):
     is_category: Mask = field(repr=False)
     axes: PositionAxes | None = field(repr=False)
     seed: int
-    # The name of each encoded column, and whether it holds dates, for ``summary``.
-    columns: tuple[tuple[Column, bool], ...] = field(default=(), repr=False)
+    # The name of each encoded column, for ``summary``.
+    names: tuple[Column, ...] = field(default=(), repr=False)
 
     def fitter(
         self, X: Any, y: Floats, plan: FoldPlan, groups: Any = None, y_std: Floats | None = None
@@ -98,7 +98,14 @@ class DefaultModel(Stored, RegressorMixin, BaseEstimator):
 
     def _describe(self) -> str:
         axes = self.recipe.axes
-        where = axes and axes.positions and ", ".join(map(str, axes.positions.columns))
+        positions = axes.positions if axes else None
+        where = ", ".join(map(str, positions.columns)) if positions else ""
+        if axes and positions and isinstance(part := getattr(self, "part_", None), TrendKriging):
+            covariance = part.kriging.covariance
+            in_units = replace(covariance, transform=covariance.transform / axes.units[:, None])
+            drift = [self.recipe.names[j] for j in Slopes(*part.drift).columns]
+            learned = describe_kriging(replace(part.kriging, covariance=in_units), positions, drift)
+            return f"kriging in {where}: {learned}"
         return {
             "trees": "boosted trees",
             "linear": "ridge regression",
@@ -106,13 +113,6 @@ class DefaultModel(Stored, RegressorMixin, BaseEstimator):
             + (f" and the labels nearby in {where}" if where else ""),
             "kriging": f"kriging in {where}",
         }[self.kind]
-
-    def _details(self) -> list[str]:
-        axes = self.recipe.axes
-        if not (axes and axes.positions and isinstance(self.part_, TrendKriging)):
-            return []
-        drift = [self.recipe.columns[j] for j in Slopes(*self.part_.drift).columns]
-        return describe_kriging(self.part_.kriging, axes.positions, drift, axes.units)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

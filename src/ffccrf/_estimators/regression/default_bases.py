@@ -44,8 +44,7 @@ def fit_defaults(
     """Return the models, their out-of-fold predictions, and the names of any to get no weight."""
     table, position = data.table, data.schema.group_position
     names = encoded_columns(table, position)
-    columns = tuple((name, table.kind(table.position(name, "X")) == "time") for name in names)
-    recipe = DefaultRecipe(*table_encoder(table, position), None, data.seed, columns)
+    recipe = DefaultRecipe(*table_encoder(table, position), None, data.seed, tuple(names))
     plan = fold_plan(options, splits)
     fitter = recipe.fitter(table.native(without=position), data.y, plan, y_std=data.y_std)
     held_out = [fitter.held_out(kind) for kind in KINDS[:2]]
@@ -59,7 +58,7 @@ def fit_defaults(
 
     unweighted: tuple[str, ...] = ()
     if recipe.axes is not None:
-        unweighted = _unweighted(recipe.axes, columns, data, splits, held_out)
+        unweighted = _unweighted(recipe.axes, data, splits, held_out)
         # A position may serve the trees although kriging along it adds nothing.
         is_idle = not unweighted and fit_blend(held_out, data.y)[-1] < _LEAST_KRIGING_WEIGHT
         if is_idle and data.schema.positions is None:
@@ -86,16 +85,15 @@ def _position(
 
 def _unweighted(
     axes: PositionAxes,
-    columns: tuple[tuple[Any, bool], ...],
     data: TrainingTable,
     splits: Splits,
     held_out: list[BasePrediction],
 ) -> tuple[str, ...]:
     """Return the kinds of model that would put steps into a map, and gain too little for that."""
     _, linear, _, kriging = held_out
-    is_map = axes.n_space == 2 and all(
-        is_date or place in axes.columns for place, (_, is_date) in enumerate(columns)
-    )
+    table, names = data.table, encoded_columns(data.table, data.schema.group_position)
+    others = (table.position(name, "X") for j, name in enumerate(names) if j not in axes.columns)
+    is_map = axes.n_space == 2 and all(table.kind(j) == "time" for j in others)
     if is_map and data.schema.positions is not None:
         return KINDS[:3]
     smooth = _squared_errors([kriging] if is_map else [linear, kriging], data.y)
