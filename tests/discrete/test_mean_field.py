@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ffccrf._discrete.mean_field import PairwiseTerm, mean_field, mean_field_step
 from ffccrf._filters import BACKENDS
-from ffccrf._graph.edges import Edges
+from ffccrf._graph.edges import Edges, weighed
 
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-12}
 
@@ -48,8 +48,9 @@ kinds = st.tuples(st.sampled_from(["lattice", "lattice", "exact"]), flags, flags
     n_steps=st.integers(0, 2),
     dtype=st.sampled_from(list(TOLERANCE)),
     has_start=flags,
+    normalize=flags,
 )
-def test_steps_match_plain_ones(n, n_classes, kinds, n_steps, dtype, has_start):
+def test_steps_match_plain_ones(n, n_classes, kinds, n_steps, dtype, has_start, normalize):
     rng = np.random.default_rng(n)
     terms = [random_term(rng, n, n_classes, *kind) for kind in kinds]
     unary = rng.normal(size=(n, n_classes)).astype(dtype)
@@ -58,7 +59,9 @@ def test_steps_match_plain_ones(n, n_classes, kinds, n_steps, dtype, has_start):
     expected = start if has_start else softmax(unary, axis=1)
     for _ in range(n_steps):
         expected = plain_step(unary, terms, expected)
-    beliefs = mean_field(unary, terms, n_steps, start if has_start else None)
+    normalize |= not n_steps
+    beliefs = mean_field(unary, terms, n_steps, start if has_start else None, normalize=normalize)
+    beliefs = beliefs if normalize else softmax(beliefs, axis=1)
     assert beliefs.dtype == dtype
     assert beliefs.flags.writeable
     assert_allclose(beliefs, expected, rtol=TOLERANCE[dtype])
@@ -82,6 +85,31 @@ def test_many_classes_and_many_shards(n, n_classes, dtype):
         unary = rng.normal(size=(n, n_classes)).astype(dtype)
         beliefs = mean_field(unary, terms, 1)
     assert_allclose(beliefs, plain_step(unary, terms, softmax(unary, axis=1)), TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("dtype", list(TOLERANCE))
+@pytest.mark.parametrize("threads", [(1, 1), (2, 2), (1, 2)], ids=str)
+@pytest.mark.parametrize("keep_self", [False, True])
+def test_steps_through_lattices_whose_shards_differ(dtype, threads, keep_self):
+    """One lattice is crowded, and the other so sparse that it needs further shards."""
+    rng, n, terms = np.random.default_rng(0), 45_001, []
+    for n_threads, points in zip(
+        threads, (rng.random((n, 2)), 90 * rng.random((n, 3))), strict=True
+    ):
+        with threadpool_limits(n_threads, "openmp"):
+            edges = weighed(Edges.build(cloud_of(points), BACKENDS["lattice"]), normalize=True)
+        terms.append(PairwiseTerm(edges, 2.0, None, keep_self))
+    unary = rng.normal(size=(n, 3)).astype(dtype)
+    expected = plain_step(unary, terms, plain_step(unary, terms, softmax(unary, axis=1)))
+    with threadpool_limits(max(threads), "openmp"):
+        beliefs = mean_field(unary, terms, 2, overwrite_unary=True)
+    assert_allclose(beliefs, expected, TOLERANCE[dtype])
+
+
+def test_more_terms_than_one_sweep_takes():
+    rng = np.random.default_rng(0)
+    terms, unary = [random_term(rng, 50, 3) for _ in range(9)], rng.normal(size=(50, 3))
+    assert_allclose(mean_field(unary, terms, 1), plain_step(unary, terms, softmax(unary, axis=1)))
 
 
 @pytest.mark.parametrize("dtype", list(TOLERANCE))

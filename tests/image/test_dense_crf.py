@@ -233,6 +233,18 @@ def test_a_scale_in_doubt_warns_and_a_mostly_black_picture_does_not(recwarn):
             dense_crf(probabilities, doubtful)
 
 
+@pytest.mark.parametrize("least", [0.01, 1e-200, 0])
+def test_large_float64_input_keeps_its_range_and_its_sums(least, monkeypatch):
+    probabilities, image = scene()
+    probabilities[3, 4, 0] = least
+    expected = dense_crf(probabilities, image)
+    monkeypatch.setattr("ffccrf.image._dense_crf._FLOAT64_SIZE", 0)
+    found = dense_crf(probabilities, image)
+    assert not np.array_equal(found, expected)
+    assert_allclose(found, expected, rtol=1e-3)
+    assert_allclose(found.sum(axis=-1), 1, rtol=1e-14)
+
+
 def test_three_classes_and_three_channels_that_come_first():
     first = [np.moveaxis(array, -1, 0) for array in scene((20, 20))]
     with pytest.raises(ValueError, match="takes them last"):

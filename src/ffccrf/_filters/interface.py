@@ -1,7 +1,7 @@
 """What the rest of the package may ask of a filter, and of the back end that makes it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -106,6 +106,25 @@ class Filter(ABC):
         np.add(logits, sums, out=out)
         if normalize:
             softmax_into(out, out)
+
+    @classmethod
+    def take_steps(
+        cls,
+        terms: Sequence[tuple["Filter", Messages]],
+        beliefs: NDArray[Any] | None,
+        logits: NDArray[Any],
+        out: NDArray[Any],
+        n_steps: int,
+        normalize: bool,
+    ) -> bool:
+        """Write to `out` the beliefs after one or more steps with all the terms' messages.
+
+        They start from `beliefs`, or else from the softmax of the logits. Unless `normalize`, the
+        last step stops short of its softmax. `out` may be `logits` if there is one step from
+        `beliefs`, or no term has `self_weights`. A filter that has no quicker way to do all this
+        than by `add_messages` does nothing, and returns False.
+        """
+        return False
 
     def project(self, basis: csr_array) -> csr_array:
         """Return ``basis.T @ K @ basis`` for a sparse (n, m) basis.

@@ -11,13 +11,17 @@ from ffccrf._filters import BACKENDS, Backend, PointCloud
 from ffccrf._graph.edges import Edges
 from ffccrf._support.masks import refuse_masked
 from ffccrf._support.messages import warn_user
+from ffccrf._support.softmax import softmax_into
 from ffccrf._support.types import Floats
 from ffccrf.image import _kernels
-from ffccrf.image._logits import covers, logits_of
+from ffccrf.image._logits import covers, logits_of, precision_of
 from ffccrf.image._pixel_field import pixel_edges
 
 # Under the default smoothness kernel, a pixel's edges sum to 57 and a voxel's to 425.
 _USUAL_KERNEL_SUMS = (1.5, 2000)
+# Beyond this many probabilities, the lattice's steps are taken in float32 whatever the input: they
+# take half the time, and their rounding is far below the lattice's own error.
+_FLOAT64_SIZE = 2**18
 
 
 def dense_crf(
@@ -82,7 +86,8 @@ optional
     -------
     ndarray with the pixels of `image` and the channels of `probabilities`
         The refined probabilities. They are overconfident: use their ``argmax(axis=-1)``. float32
-        and float16 give float32, which is faster, and all else gives float64.
+        and float16 give float32, which is faster, and all else gives float64. On the lattice, an
+        input of more than 2¹⁸ numbers takes its steps in float32 in either case.
 
     References
     ----------
@@ -116,7 +121,9 @@ optional
     else:
         places = _point_places(positions, scores.shape, colors.shape)
     shape = colors.shape[: scores.ndim - 1]
-    unary = logits_of(scores, shape)
+    dtype = precision_of(scores)
+    is_large = backend == "lattice" and len(places) * max(2, scores.shape[-1]) > _FLOAT64_SIZE
+    unary = logits_of(scores, shape, np.float32 if is_large else dtype)
     tables = _read_compatibility(compatibility, unary.shape[1])
     bandwidths = smoothness_bandwidth, appearance_bandwidth, color_bandwidth
     clouds = _kernels.kernel_clouds(places, colors.reshape(len(places), -1), *bandwidths, spacing)
@@ -130,7 +137,11 @@ optional
         _warn_if_channels_are_first(scores.shape, colors.shape)
     elif weights[0] and smoothness_bandwidth is _kernels.SMOOTHNESS_BANDWIDTH:
         _warn_unless_spaced_as_pixels(terms[0].edges)
-    beliefs = mean_field(unary, terms, int(n_steps))
+    is_widened = unary.dtype != dtype
+    beliefs = mean_field(unary, terms, int(n_steps), normalize=not is_widened, overwrite_unary=True)
+    if is_widened:  # so that the rows sum to 1, and small beliefs survive, as in float64
+        beliefs = beliefs.astype(dtype)
+        softmax_into(beliefs, beliefs)
     if scores.shape[-1] == 1:
         beliefs = beliefs[:, 1].copy()
     return beliefs.reshape((*shape, -1) if has_classes else shape)

@@ -9,9 +9,12 @@ from numpy.typing import NDArray
 from ffccrf._support.messages import warn_user
 
 
-def logits_of(probabilities: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+def precision_of(probabilities: NDArray[Any]) -> type[np.floating[Any]]:
+    return np.float32 if probabilities.dtype in (np.float16, np.float32) else np.float64
+
+
+def logits_of(probabilities: NDArray[Any], shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """Return the (n_pixels, n_classes) logits at the pixels of `shape`. One channel gives two."""
-    dtype = np.float32 if probabilities.dtype in (np.float16, np.float32) else np.float64
     least, greatest = probabilities.min(), probabilities.max()
     if not 0 <= least <= greatest < np.inf:
         raise ValueError(
@@ -25,11 +28,14 @@ def logits_of(probabilities: NDArray[Any], shape: tuple[int, ...]) -> NDArray[An
                 f"A single channel of probabilities must lie in 0–1, but runs to {greatest}. "
                 "Pass logits through a sigmoid first, and divide levels by 255."
             )
-        chances = probabilities.astype(dtype)
+        chances = probabilities.astype(precision_of(probabilities))
         probabilities = np.concatenate([1 - chances, chances], axis=-1)
         least = probabilities.min()
+    logits = np.empty(probabilities.shape, dtype)
+    # The narrower type is quicker, if it can hold the probabilities themselves.
+    fits = float(np.finfo(dtype).tiny) <= float(least) <= float(greatest) <= 1
     with np.errstate(divide="ignore"):
-        logits = np.log(probabilities, dtype=dtype, order="C")
+        np.log(probabilities, out=logits, dtype=dtype if fits else precision_of(probabilities))
     is_coarse = logits.shape[:-1] != shape
     if least == 0:
         n_possible = np.count_nonzero(probabilities, axis=-1)

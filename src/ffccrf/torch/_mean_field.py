@@ -20,13 +20,12 @@ def refined_logits(
     """
     if not n_steps:
         return unary
+    if not torch.is_grad_enabled():
+        return _steps(unary, kernels, couplings, n_steps, None, normalize=False)
     points = [kernel.points for kernel in kernels]
-    if torch.is_grad_enabled():
-        beliefs = unary.softmax(dim=1)
-        for _ in range(n_steps - 1):
-            beliefs = _Step.apply(unary, beliefs, couplings, kernels, *points)
-    else:
-        beliefs = _steps(unary, kernels, couplings, n_steps - 1, None)
+    beliefs = unary.softmax(dim=1)
+    for _ in range(n_steps - 1):
+        beliefs = _Step.apply(unary, beliefs, couplings, kernels, *points)
     # The last step stops short of its softmax, in which small beliefs would underflow.
     return unary + sum(weighted(k @ beliefs, c) for k, c in zip(kernels, couplings, strict=True))
 
@@ -38,7 +37,12 @@ def weighted(messages: Tensor, coupling: Tensor) -> Tensor:
 
 
 def _steps(
-    unary: Tensor, kernels: Sequence[Kernel], couplings: Tensor, n_steps: int, start: Tensor | None
+    unary: Tensor,
+    kernels: Sequence[Kernel],
+    couplings: Tensor,
+    n_steps: int,
+    start: Tensor | None,
+    normalize: bool,
 ) -> Tensor:
     terms = [
         PairwiseTerm(kernel.edges, 1.0, coupling, kernel.keep_self)
@@ -47,7 +51,9 @@ def _steps(
         for kernel, coupling in zip(kernels, couplings.numpy(force=True), strict=True)
     ]
     beliefs = None if start is None else start.numpy(force=True)
-    return torch.from_numpy(mean_field(unary.numpy(force=True), terms, n_steps, beliefs))
+    return torch.from_numpy(
+        mean_field(unary.numpy(force=True), terms, n_steps, beliefs, normalize=normalize)
+    )
 
 
 class _Step(torch.autograd.Function):
@@ -63,7 +69,7 @@ class _Step(torch.autograd.Function):
         kernels: Sequence[Kernel],
         *points: Tensor | None,
     ) -> Tensor:
-        updated = _steps(unary, kernels, couplings, 1, beliefs)
+        updated = _steps(unary, kernels, couplings, 1, beliefs, normalize=True)
         ctx.kernels = kernels
         ctx.save_for_backward(beliefs, couplings, updated)
         return updated

@@ -2,11 +2,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ffccrf._filters.interface import Messages
 from ffccrf._filters.lattice._plan import Plan
 from ffccrf._support.types import Floats
-
-CLASS_LIMIT: int
 
 def apply(
     plan: Plan,
@@ -15,14 +12,6 @@ def apply(
     factor: float,
     scale: Floats | None,
     add: bool,
-) -> None: ...
-def add_messages(
-    plan: Plan,
-    beliefs: NDArray[Any],
-    logits: NDArray[Any],
-    out: NDArray[Any],
-    messages: Messages,
-    normalize: bool,
 ) -> None: ...
 def splat_values(plan: Plan, values: Floats) -> Floats: ...
 def slice_values(plan: Plan, sums: Floats, out: Floats) -> None: ...

@@ -5,55 +5,19 @@ from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_WRITABLE, PyBuffer_Release
 from libc.string cimport memcpy, memset
 
 from ffccrf._filters.lattice._native cimport ONE, Chains, Shard, Vertex, address, share
-from ffccrf._filters.lattice._plan cimport Handovers, Plan, Workspace
+from ffccrf._filters.lattice._plan cimport Handovers, Plan
 from ffccrf._support.threads cimport Team, team_of
 
 import numpy as np
 
 
-cdef extern from "layout.hpp" namespace "ffccrf" nogil:
-    enum:
-        MAX_CHANNELS
-
-    cdef cppclass Layout:
-        size_t width
-        size_t bytes()
-
 cdef extern from "splat.hpp" namespace "ffccrf" nogil:
-    cdef cppclass Signal:
-        void* data
-        bint is_double
-        size_t stride
-        size_t first_channel
-        size_t n_channels
-        const double* scale
-        double factor
-        Layout layout()
-
     void splat(const Shard&, const Signal& values, const Handovers&, double* scratch, void* sums)
 
 cdef extern from "slice.hpp" namespace "ffccrf" nogil:
     void slice(const Shard&, const void* sums, const Signal& out, bint add)
 
-cdef extern from "messages.hpp" namespace "ffccrf" nogil:
-    cdef struct Update:
-        const void* logits
-        const void* beliefs
-        const double* self_weights
-        double weight
-        const void* compatibility
-        bint normalize
-
-    void slice_messages(const Shard&, const void* sums, const Signal& out, const Update&)
-
 cdef extern from "blur.hpp" namespace "ffccrf" nogil:
-    cdef cppclass Planes:
-        Layout layout
-        size_t n_planes
-        size_t n_rows
-        size_t plane_bytes()
-        void* plane(size_t index)
-
     Planes planes_of(void* data, Layout, size_t n_rows, bint split)
     void blur(const Chains&, size_t piece, size_t n_pieces, void* sums, Layout)
     void add_vertices(const void* source, size_t start, size_t stop, void* target, Layout)
@@ -73,27 +37,11 @@ cdef enum:
     # The blur goes backwards in strides of this many bytes, and forwards within each.
     STRIDE_BYTES = 1 << 19
 
-CLASS_LIMIT = MAX_CHANNELS
-
 
 @cython.final
 @cython.auto_pickle(False)
 cdef class Pass:
     """The stages of a product, over memory borrowed from the plan until `finish`."""
-
-    cdef Plan plan
-    cdef Workspace space
-    cdef Team team
-    cdef bint is_double
-    cdef Planes sums
-    # What the threads of the current stage work on.
-    cdef Signal* signal
-    cdef size_t shard
-    cdef void* local
-    cdef void* plane
-    cdef int first_stage, last_stage, n_pieces
-    cdef bint adds
-    cdef const Update* update
 
     def __cinit__(self, Plan plan, bint is_double, size_t vertex_bytes):
         self.plan = plan
@@ -109,25 +57,30 @@ cdef class Pass:
 
     cdef void splat(self, Signal& values) noexcept nogil:
         """Leave the sums of the values on the vertices in `self.sums`."""
-        cdef Layout layout = values.layout()
-        cdef size_t index
         self.signal = &values
-        # A lone shard works on the lattice's own vertices, and so needs them in one plane.
-        self.sums = planes_of(
-            self.space.rising, layout, self.plan.n_vertices + 1, self.plan.shards.size() > 1
-        )
         if self.plan.shards.size() == 1:
-            self.splat_shard(0, 0, self.space.rising)
-            return
-        if self.team.size > 1:
+            self.splat_shard(0, 0, self.space.falling)
+        elif self.team.size > 1:
             self.team.run(self.team.size, splat_task, <void*>self)
+        self.gather(values.layout(), self.team.size == 1)
+
+    cdef void gather(self, Layout layout, bint splats) noexcept nogil:
+        """Add up the shards' sums in `self.sums`. If it `splats`, they are yet to be made."""
+        cdef size_t index
+        cdef bint is_lone = self.plan.shards.size() == 1
+        # A lone shard has the lattice's own vertices, in one plane, and left them in `falling`.
+        if is_lone:
+            self.space.rising, self.space.falling = self.space.falling, self.space.rising
+        self.sums = planes_of(self.space.rising, layout, self.plan.n_vertices + 1, not is_lone)
+        if is_lone:
+            return
         memset(self.space.rising, 0, (self.plan.n_vertices + 1) * layout.bytes())
         # One shard after another, so that the sums are the same in every run.
         for index in range(self.plan.shards.size()):
             self.shard = index
             # A lone thread goes shard by shard, in one buffer that stays in its cache.
-            self.local = self.space.local[index if self.team.size > 1 else 0]
-            if self.team.size == 1:
+            self.local = self.space.local[0 if splats else index]
+            if splats:
                 self.splat_shard(index, 0, self.local)
             self.n_pieces = self.team_for(
                 (self.plan.shards[index].n_vertices + 1) * layout.bytes()
@@ -201,9 +154,9 @@ cdef class Pass:
         cdef size_t stop = share(self.sums.n_rows, piece + 1, self.n_pieces)
         add_vertices(self.space.falling, start, stop, self.plane, self.sums.layout)
 
-    cdef void slice(self, Signal& out, bint add, const Update* update) noexcept nogil:
-        """Interpolate `self.sums` at the points, and apply the `update` if there is one."""
-        self.signal, self.adds, self.update = &out, add, update
+    cdef void slice(self, Signal& out, bint add) noexcept nogil:
+        """Interpolate `self.sums` at the points, and add or write that to `out`."""
+        self.signal, self.adds = &out, add
         self.team.run(self.team.size, slice_task, <void*>self)
 
     cdef void slice_part(self, int part) noexcept nogil:
@@ -215,10 +168,7 @@ cdef class Pass:
             if self.plan.shards.size() > 1:
                 sums = self.space.local[first]
                 copy_from_lattice(shard.to_lattice, shard.n_vertices + 1, self.sums, sums)
-            if self.update:
-                slice_messages(shard[0], sums, self.signal[0], self.update[0])
-            else:
-                slice(shard[0], sums, self.signal[0], self.adds)
+            slice(shard[0], sums, self.signal[0], self.adds)
 
 
 cdef void splat_task(void* stages, size_t task, int lane) noexcept nogil:
@@ -298,37 +248,9 @@ def apply(Plan plan, values, out, double factor, scale, bint add):
             target.n_channels = source.n_channels
             stages.splat(source)
             stages.blur()
-            stages.slice(target, add, NULL)
+            stages.slice(target, add)
             source.first_channel += batch
             target.first_channel += batch
-    stages.finish()
-
-
-def add_messages(Plan plan, beliefs, logits, out, messages, bint normalize):
-    """Do what `Filter.add_messages` describes, for 2 to CLASS_LIMIT classes."""
-    cdef Signal source = view_signal(beliefs, plan.n_points, 0)
-    cdef Signal target = view_alike(out, source, plan.n_points, PyBUF_WRITABLE)
-    if not 2 <= source.stride <= MAX_CHANNELS:
-        raise ValueError(f"Expected 2 to {MAX_CHANNELS} classes, not {source.stride}.")
-    source.scale = target.scale = view_row_factors(messages.scale, plan.n_points)
-    target.factor *= messages.weight * plan.gain / 2
-    cdef Update update = Update(
-        logits=view_alike(logits, source, plan.n_points, 0).data,
-        beliefs=source.data,
-        self_weights=view_row_factors(messages.self_weights, plan.n_points),
-        weight=messages.weight,
-        compatibility=NULL,
-        normalize=normalize,
-    )
-    if messages.compatibility is not None:
-        table = np.zeros((source.stride, source.layout().width), beliefs.dtype)
-        table[:, :source.stride] = messages.compatibility
-        update.compatibility = address(table)
-    cdef Pass stages = Pass(plan, source.is_double, source.layout().bytes())
-    with nogil:
-        stages.splat(source)
-        stages.blur()
-        stages.slice(target, False, &update)
     stages.finish()
 
 
@@ -345,7 +267,8 @@ def splat_values(Plan plan, values):
         with nogil:
             stages.splat(source)
         shape = (stages.sums.n_planes, len(sums), stages.sums.layout.width)
-        planes = np.ndarray(shape, sums.dtype, stages.space.memory)
+        offset = <char*>stages.space.rising - <char*>address(stages.space.memory)
+        planes = np.ndarray(shape, sums.dtype, stages.space.memory, offset)
         sums[:, first:first + batch] = np.hstack(planes)[:, :source.n_channels]
         source.first_channel += batch
     return sums
@@ -360,5 +283,5 @@ def slice_values(Plan plan, const double[::1] sums, out):
     with nogil:
         stages.sums = planes_of(stages.space.rising, target.layout(), plan.n_vertices + 1, False)
         memcpy(stages.space.rising, &sums[0], stages.sums.plane_bytes())
-        stages.slice(target, False, NULL)
+        stages.slice(target, False)
     stages.finish()

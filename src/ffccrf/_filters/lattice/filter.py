@@ -1,5 +1,6 @@
 """The permutohedral lattice of Adams, Baek and Davis (2010)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ffccrf._filters.interface import Filter, Messages, PointCloud
-from ffccrf._filters.lattice import _build, _diagonal, _passes
+from ffccrf._filters.lattice import _build, _diagonal, _mean_field, _passes
 from ffccrf._filters.lattice._plan import Plan
 from ffccrf._filters.lattice.frame import UNSCRAMBLE, frame_cloud
 from ffccrf._filters.lattice.storage import ShardArrays, threads_for
@@ -63,10 +64,24 @@ class LatticeFilter(Filter):
         messages: Messages,
         normalize: bool,
     ) -> None:
-        if 2 <= beliefs.shape[1] <= _passes.CLASS_LIMIT:
-            _passes.add_messages(self._plan, beliefs, logits, out, messages, normalize)
-        else:
+        if not self.take_steps([(self, messages)], beliefs, logits, out, 1, normalize):
             super().add_messages(beliefs, logits, out, messages, normalize)
+
+    @classmethod
+    def take_steps(
+        cls,
+        terms: Sequence[tuple[Filter, Messages]],
+        beliefs: NDArray[Any] | None,
+        logits: NDArray[Any],
+        out: NDArray[Any],
+        n_steps: int,
+        normalize: bool,
+    ) -> bool:
+        plans = [each._plan for each, _ in terms if isinstance(each, LatticeFilter)]
+        messages = [each for _, each in terms]
+        return len(plans) == len(terms) and _mean_field.take_steps(
+            plans, messages, beliefs, logits, out, n_steps, normalize
+        )
 
     def interpolation(self) -> csr_array:
         """Return the (n_points, n_vertices) barycentric weights, whose rows sum to 1."""

@@ -40,7 +40,6 @@ struct Signal {
 struct Lookahead {
     static constexpr int ROWS = 2 * BLOCK;
     const void *blocks, *values, *scale;
-    const void* twin = nullptr;  // The same place as `values` in a second array, if there is one.
     std::ptrdiff_t row_bytes, used_bytes;
 
     Lookahead(const void* block, const Signal& signal, size_t row) : blocks(block) {
@@ -78,10 +77,7 @@ struct Lookahead {
     }
 
     FFCCRF_INLINE void request(std::ptrdiff_t start, std::ptrdiff_t bytes) const {
-        for (std::ptrdiff_t at = 0; at < bytes; at += CACHE_LINE) {
-            prefetch(values, start + at);
-            if (twin) prefetch(twin, start + at);
-        }
+        for (std::ptrdiff_t at = 0; at < bytes; at += CACHE_LINE) prefetch(values, start + at);
     }
 };
 

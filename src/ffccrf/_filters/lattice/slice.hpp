@@ -10,7 +10,7 @@ template <class Packed, class T, class Dimensions>
 void slice_packs(const Tile& tile, Dimensions d, const Signal& out, const T* vertices,
                  size_t any_width, T* rows, size_t stride) {
     vectorized([=, &out]() FFCCRF_LAMBDA {
-        const size_t width = known_width<Packed>(any_width);
+        const size_t width = vertex_width<Packed, Dimensions>(any_width);
         const auto slice_point = [=](int i, const Corner* corners, const T* weights) FFCCRF_LAMBDA {
             for (size_t first = 0; first < width; first += Packed::WIDTH) {
                 Packed sum{};
@@ -31,7 +31,7 @@ void slice_tile(const Shard& shard, const Tile& tile, const Signal& out, const T
     const size_t width = out.layout().width;
     with_pack<T>(width, [&](auto pack) {
         using Packed = decltype(pack);
-        specialized<UNROLLED_FOR_PACK<Packed>>(shard.d, [&](auto d) {
+        with_dimensions<Packed>(shard.d, width, [&](auto d) {
             slice_packs<Packed>(tile, d, out, vertices, width, rows, stride);
         });
     });

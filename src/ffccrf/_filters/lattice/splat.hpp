@@ -12,7 +12,7 @@ template <class Packed, class T, class Dimensions>
 void splat_packs(const Tile& tile, Dimensions d, const Signal& values, const T* rows, size_t stride,
                  T* vertices, size_t any_width) {
     vectorized([=, &values]() FFCCRF_LAMBDA {
-        const size_t width = known_width<Packed>(any_width);
+        const size_t width = vertex_width<Packed, Dimensions>(any_width);
         const auto splat_point = [=](int i, const Corner* corners, const T* weights) FFCCRF_LAMBDA {
             for (size_t first = 0; first < width; first += Packed::WIDTH) {
                 const Packed value = Packed::load(rows + i * stride + first);
@@ -42,7 +42,7 @@ void splat_channels(const Shard& shard, const Signal& values, Totals<Packed>& to
             }
             const T* rows = is_last ? copy : values.row<T>(tile.row);
             const size_t stride = is_last ? layout.width : values.stride;
-            specialized<UNROLLED_FOR_PACK<Packed>>(shard.d, [&](auto d) {
+            with_dimensions<Packed>(shard.d, layout.width, [&](auto d) {
                 splat_packs<Packed>(tile, d, values, rows, stride, vertices, layout.width);
             });
         });

@@ -15,8 +15,21 @@ constexpr int STRIP = 8;
 
 // Loops over the corners are unrolled up to these dimensions; more would slow the compilation.
 constexpr int UNROLLED_FOR_CHANNEL = 8;
-template <class Packed>
-constexpr int UNROLLED_FOR_PACK = sizeof(Packed) < CACHE_LINE ? 8 : 0;
+constexpr int UNROLLED_FOR_PACK = 8;
+
+// Call work(d), with d as a constant if a vertex is one pack of a common size.
+template <class Packed, int Max = UNROLLED_FOR_PACK, class Work>
+FFCCRF_INLINE void with_dimensions(int d, size_t width, Work work) {
+    constexpr bool IS_COMMON = sizeof(Packed) < CACHE_LINE || Packed::WIDTH == 24;
+    if (width != Packed::WIDTH) return work(d);
+    specialized<IS_COMMON ? Max : 0>(d, work);
+}
+
+// Return `width`, as a constant if `with_dimensions` has found it to be one.
+template <class Packed, class Dimensions>
+constexpr size_t vertex_width(size_t width) {
+    return std::is_same_v<Dimensions, int> ? known_width<Packed>(width) : Packed::WIDTH;
+}
 
 // Room for a copy of a tile's values. It is at least a strip of the widest vertices.
 constexpr size_t TILE_BYTES = STRIP * MAX_CHANNELS * sizeof(double);
