@@ -107,8 +107,12 @@ class _Finder:
             # Under folds by station a map shows only together with time, so it is extended first.
             plane = self._best_of(maps)
             mapped = self._extended(plane, [*found.axes.columns, *further_axes(plane)])
-            is_real = mapped.gain.exceeds(None, _LEAST_T_OF_MAP)
-            if is_real and _MAP_PREFERENCE * _share(mapped) >= rival:
+            # A map that only adds an axis to the rival pair must show that the axis helps.
+            only_adds = len(found.axes.columns) > 1 and {*found.axes.columns} < {
+                *mapped.axes.columns
+            }
+            is_ahead = (1 if only_adds else _MAP_PREFERENCE) * _share(mapped) >= rival
+            if is_ahead and mapped.gain.exceeds(None, _LEAST_T_OF_MAP):
                 return mapped
         if rival:
             return found
