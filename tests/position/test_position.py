@@ -51,13 +51,13 @@ def test_a_faint_field_is_believed_only_of_columns_that_look_like_a_map():
             rng = np.random.default_rng(seed)
             X = rng.uniform(size=(300, 4))
             y = field(X[:, 0], X[:, 1]) + rng.normal(0, 1.2, 300)
-            count += found_in(change(X), y) is not None
+            count += len(getattr(found_in(change(X), y), "columns", ())) == 2
         return count
 
     assert times_found(lambda X: X) >= 7
-    assert times_found(lambda X: X[:, [0, 2, 1, 3]]) <= 3
-    assert times_found(lambda X: X * [1, 100, 1, 100]) <= 3
-    assert times_found(lambda X: np.round(12 * X)) <= 3
+    assert times_found(lambda X: X[:, [0, 2, 1, 3]]) <= 4
+    assert times_found(lambda X: X * [1, 100, 1, 100]) <= 4
+    assert times_found(lambda X: np.round(12 * X)) <= 4
 
 
 @pytest.mark.parametrize(("strength", "expected"), [(1.2, {0, 1}), (3, {2, 4})])

@@ -108,9 +108,8 @@ class _Finder:
             plane = self._best_of(maps)
             mapped = self._extended(plane, [*found.axes.columns, *further_axes(plane)])
             # A map that only adds an axis to the rival pair must show that the axis helps.
-            only_adds = len(found.axes.columns) > 1 and {*found.axes.columns} < {
-                *mapped.axes.columns
-            }
+            rivals = set(found.axes.columns)
+            only_adds = len(rivals) > 1 and rivals < set(mapped.axes.columns)
             is_ahead = (1 if only_adds else _MAP_PREFERENCE) * _share(mapped) >= rival
             if is_ahead and mapped.gain.exceeds(None, _LEAST_T_OF_MAP):
                 return mapped
