@@ -28,7 +28,8 @@ Predict = Callable[[pd.DataFrame], Any]
 PEER, OURS = "GPBoost kriging", "FFCCRFRegressor()"
 # The sets on which a grid joins the call. Those without covariates are drawn too.
 GRID_SETS, DRAWN_SETS = ("sic97", "sic2004", "eberg"), ("sic97", "sic2004", "waves")
-SIMULATED = "waves"
+# The sets of the geometric mean. Each of the others tests one ability.
+FIVE_MAPS = ["sic97", "sic2004", "eberg", "croatia_temp_2008", "landsat7_olinda"]
 
 
 def default_model(split: Split) -> Predict:
@@ -39,10 +40,12 @@ def default_model(split: Split) -> Predict:
 def local_kriging(split: Split) -> Predict:
     """LocalKriging is told what the peer is: the coordinates, and a linear trend in the rest."""
     covariates = split.X.drop(columns=split.plane)
-    if "DATE" in covariates:
+    if "Lat" in split.plane:
         model = LocalKriging(["DATE"], latlon=("Lat", "Lon"))
-    elif covariates.empty:
-        model = LocalKriging(split.plane)
+    elif "elev" in covariates:
+        model = LocalKriging(latlon=("lat", "lon"), drift=["elev"])
+    elif covariates.empty or "DATE" in covariates:
+        model = LocalKriging(list(split.X))
     else:
         numbers = covariates.select_dtypes("number").columns
         design = make_column_transformer(
@@ -137,9 +140,9 @@ def main() -> None:
     formats = ["", "", ".4g", ".3f", ".3f", ".1f"]
     title = f"Means over each set's splits; {hardware()}"
     print_table(table.reset_index().to_dict("records"), title=title, floatfmt=formats)
-    ratios = table["ratio to kriging"].drop(SIMULATED, errors="ignore")
+    ratios = table["ratio to kriging"][table.index.isin(FIVE_MAPS, level="set")]
     overall = ratios.groupby("method", sort=False).agg(gmean).rename("geometric mean of the ratios")
-    print_table(overall.reset_index().to_dict("records"), title="Over the measured sets")
+    print_table(overall.reset_index().to_dict("records"), title="Over those of the five maps")
     if grids:
         print_table(grids, title=f"{OURS} when a {size}×{size} grid joins the call")
     if maps:

@@ -97,7 +97,7 @@ def test_a_slope_goes_on_only_where_the_end_of_the_column_shows_it(
 
 def test_a_weak_effect_stops_at_the_range_however_sure_it_is():
     x, noise = np.random.default_rng(0).normal(size=(2, 5000))
-    assert [len(slopes_of(x, slope * x + noise).columns) for slope in (0.4, 0.8)] == [0, 1]
+    assert [len(slopes_of(x, slope * x + noise).columns) for slope in (1.1, 1.5)] == [0, 1]
 
 
 def test_wild_values_gaps_and_noisy_labels_in_training_leave_the_slope_alone():
@@ -163,3 +163,23 @@ def test_across_a_gap_the_labels_nearby_count_for_less():
     boosted.part_ = replace(boosted.part_, plain=None)
     assert errors[0] < 0.95 * rmse(boosted.predict(X[hidden]), y[hidden])
     assert errors[1] < 1.1 * rmse(boosted.predict(X[amid]), y[amid])
+
+
+def test_kriging_is_left_out_where_a_found_position_serves_only_the_trees():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(500, 5))
+    y = np.sin(6 * X[:, 0]) * np.cos(6 * X[:, 1]) + 2 * np.sign(X[:, 2:] - 0.5).sum(axis=1) * (
+        X[:, 2] > 0.2
+    )
+    found, given = (model_of(coordinates=named).fit(X, y) for named in (None, [0, 1]))
+    assert "labels nearby" in found.summary()
+    assert ("kriging" in found.shares_, "kriging" in given.shares_) == (False, True)
+
+
+@pytest.mark.parametrize("slopes", [[2], [2, -3]])
+def test_a_plain_line_goes_on_although_its_columns_pass_for_a_position(slopes):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 10, (150, len(slopes)))
+    model = model_of().fit(X, X @ slopes + rng.normal(0, 1, 150))
+    assert rmse(model.predict(X), X @ slopes) < 0.25
+    assert rmse(model.predict(X + 10), (X + 10) @ slopes) < 1

@@ -39,3 +39,11 @@ def test_no_station_is_both_trained_on_and_tested(dataset_file, tmp_path):
 def test_the_kriging_speed_benchmark_runs(run_benchmark, table_rows):
     (row,) = table_rows(run_benchmark("kriging_speed", data=False))
     assert float(row["RMSE"]) < 0.2
+
+
+def test_the_plain_tables_are_compared_with_a_saved_run(run_benchmark, table_rows, tmp_path):
+    saved = tmp_path / "saved.csv"
+    saved.write_text("set,seed,RMSE,CPU s\ndiabetes,0,100,1\n")
+    (row,) = table_rows(run_benchmark("plain_tables", "--beside", str(saved)))
+    assert 50 < float(row["RMSE"]) < 65
+    assert float(row["RMSE ratio"]) == pytest.approx(float(row["RMSE"]) / 100, abs=1e-3)

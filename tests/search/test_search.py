@@ -168,3 +168,22 @@ def test_folds_by_station_give_a_kernel_that_reaches_a_new_station():
         for groups in (None, station)
     )
     assert by_row < 0.05 < by_station
+
+
+def test_a_found_kernel_has_a_bandwidth_for_each_column():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (1500, 3))
+    y = X[:, 2] + np.sin(50 * X[:, 0]) * np.sin(5 * X[:, 1]) + rng.normal(0, 0.2, 1500)
+    model = model_of().fit(X, y)
+    _, kernel = max(model.kernels_, key=lambda named: model.shares_[named[0]])
+    assert kernel.bandwidth[1] > 3 * kernel.bandwidth[0]
+
+
+def test_a_third_column_joins_a_pair_and_a_later_round_finds_another_column():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (1500, 5))
+    y = X[:, 4] + 3 * np.sin(6 * X[:, 0]) * np.sin(6 * X[:, 1]) * (1 + np.sin(6 * X[:, 2]))
+    y += 1.5 * np.sin(60 * X[:, 3]) + rng.normal(0, 0.1, 1500)
+    found = [set(kernel.columns) for _, kernel in model_of(coordinates=[0, 1]).fit(X, y).kernels_]
+    assert {0, 1, 2} in found
+    assert any(3 in columns and 0 not in columns for columns in found)

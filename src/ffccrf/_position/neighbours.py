@@ -32,6 +32,14 @@ class PositionAxes(Stored):
     positions: Positions | None = None
 
     @property
+    def dates(self) -> tuple[int, ...]:
+        return self.columns[len(self.columns) - len((self.positions or Positions()).time) :]
+
+    @property
+    def place(self) -> tuple[int, ...]:
+        return tuple(j for j in self.columns[: self.n_space] if j not in self.dates)
+
+    @property
     def units(self) -> Floats:
         """What a step of 1 along each axis of the `points` is. On the sphere it is kilometres."""
         scales = np.array(self.scales)

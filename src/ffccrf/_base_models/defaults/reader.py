@@ -46,7 +46,4 @@ class TableReader(Stored):
         A further axis of numbers, such as a height, may have a slope as well.
         """
         assert self.axes is not None
-        assert self.axes.positions is not None
-        columns, n_dates = self.axes.columns, len(self.axes.positions.time)
-        left_out = [*columns[: self.axes.n_space], *columns[len(columns) - n_dates :]]
-        return ~np.isin(self.features.sources, left_out)
+        return ~np.isin(self.features.sources, [*self.axes.place, *self.axes.dates])

@@ -10,8 +10,9 @@ from ffccrf._support.sampling import sample_rows
 from ffccrf._support.significance import is_significant
 from ffccrf._support.types import Floats, Indices, Mask
 
-# An effect is strong if its variance is this share of the errors', by so many standard errors.
-_LEAST_SHARE, _LEAST_T = 0.25, 2.0
+# An effect is strong if its variance is so many times the errors', by so many standard errors.
+# A weaker one, such as a house's size on its price, often fails at the very rows that are unusual.
+_LEAST_RATIO, _LEAST_T = 1.5, 2.0
 # It is straight if both ends of the column show this share of its slope.
 _STRAIGHT = 0.8
 # A slope carries on for so many times the column's range. A value that lies further out is
@@ -42,6 +43,9 @@ class Slopes(NamedTuple):
 
     def where(self, keep: Mask) -> "Slopes":
         return Slopes._make(field[keep] for field in self)
+
+    def joined_by(self, other: "Slopes") -> "Slopes":
+        return Slopes._make(map(np.concatenate, zip(self, other, strict=True)))
 
     def _excess(self, values: Floats) -> Floats:
         span = self.high - self.low
@@ -81,7 +85,7 @@ def _effect(x: Floats, y: Floats, weights: Floats) -> tuple | None:
     x, y, weights = (x[tame] - low) / span, y[tame] / scale, weights[tame]
     slope, _, left = _line(x, y, weights)
     before = weights * (y - np.average(y, weights=weights)) ** 2
-    if not is_significant(before - (1 + _LEAST_SHARE) * weights * left**2, _LEAST_T):
+    if not is_significant(before - (1 + _LEAST_RATIO) * weights * left**2, _LEAST_T):
         return None
 
     def share_at(end: slice) -> float:

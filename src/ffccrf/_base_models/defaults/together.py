@@ -65,11 +65,15 @@ class Fitter:
 
     @cached_property
     def slopes(self) -> Slopes:
-        if self.reader.axes is None:
-            trend, guess = self._linear, self._linear.predict(self.rows)
-        else:
-            trend, guess = self._nearby[0].trend, self._nearby[1][:, 0]
-        return find_slopes(self.rows, trend, self.rows.y - guess, self.reader.features.sources)
+        rows, linear, axes = self.rows, self._linear, self.reader.axes
+        sources, errors = self.reader.features.sources, rows.y - linear.predict(rows)
+        if axes is None:
+            return find_slopes(rows, linear, errors, sources)
+        # The labels nearby hide a slope along the place itself, which only the plain ridge shows.
+        along = find_slopes(rows, linear.without(~np.isin(sources, axes.place)), errors, sources)
+        nearby, columns = self._nearby
+        others = find_slopes(rows, nearby.trend, rows.y - columns[:, 0], sources)
+        return others.joined_by(along.where(along.is_straight))
 
     @cached_property
     def _trees(self) -> Trees:
