@@ -30,6 +30,8 @@ _FREEDOM, _SQUARED_SCALE = 8.0, 0.82
 _LEAST_GAIN = 1.0
 # Weights, bandwidths and a covariance were fitted to the held-out rows, and used up about so many.
 _SPENT_ROWS = 6
+# However heavy the tails, a deviation stays within about a tenth of the errors' own.
+_LEAST_COVERING = 0.8
 # The prior deviation of a piece's rise in log variance, and of an extrapolation's log weight.
 _RISE_DEVIATION, _WEIGHT_DEVIATION = 0.7, 2.0
 
@@ -228,4 +230,4 @@ def _covering_factor(scaled: Floats, share: Floats, n_rows: float) -> float:
     """
     squares = np.minimum(np.abs(scaled), outlier_limit(scaled)) ** 2 + 1e-12
     factor = np.quantile(squares, 0.9) / chi2.ppf(0.9, 1) / squares.mean()
-    return float(max(factor, 0.25) ** (0.75 * share.mean() * n_rows / (n_rows + 30)))
+    return float(max(factor ** (0.75 * share.mean() * n_rows / (n_rows + 30)), _LEAST_COVERING))

@@ -16,14 +16,10 @@ from ffccrf._estimators.regression.candidates import Bases, CandidateField
 from ffccrf._estimators.regression.settings import RegressionOptions, mean_request
 from ffccrf._estimators.regression.transform import LabelTransform
 from ffccrf._gaussian.calibration import Evidence, HeldOut, fit_curve
-from ffccrf._gaussian.label_noise import (
-    credible_noise,
-    given_noisy_others,
-    given_the_others,
-    is_overstated,
-)
-from ffccrf._support.messages import warn_user
-from ffccrf._support.types import Floats
+from ffccrf._gaussian.label_noise import credible_noise, given_noisy_others, given_the_others
+from ffccrf._support.label_noise import warn_if_overstated
+from ffccrf._support.types import Floats, Indices
+from ffccrf._table.repeats import find_repeats
 
 # A typical label's weight on its own row, as a share of that of the row's other terms.
 _TRUSTS = (0.3, 0.03)
@@ -47,9 +43,11 @@ def smoothed(
     y, y_std = bases.rows.given_y, bases.rows.given_y_std
     assert y is not None
     assert y_std is not None
-    prior = _given_other_labels(options, bases, field)
+    rows, originals = _distinct_rows(bases, y)
+    prior = _given_other_labels(options, bases, field, rows)
+    prior = Moments(prior.mean[originals], prior.std[originals])
     guess = prior.mean if transform is None else transform.of_forecasts(prior.mean)
-    _warn_if_overstated(y - guess, y_std)
+    warn_if_overstated((y - guess)[rows], y_std[rows])
     if transform is None:
         trust = prior.std / np.hypot(prior.std, y_std)
         return Moments(y + (1 - trust**2) * (prior.mean - y), trust * y_std)
@@ -68,12 +66,23 @@ def smoothed(
     return Moments(mean, std)
 
 
-def _given_other_labels(options: RegressionOptions, bases: Bases, field: CandidateField) -> Moments:
+def _distinct_rows(bases: Bases, y: Floats) -> tuple[Indices, Indices]:
+    """Return one of each row's copies, which share its error, and every row's place among those."""
+    repeats = find_repeats(bases.data.table, y)
+    if repeats is None or not repeats.are_copies:
+        return np.arange(len(y)), np.arange(len(y))
+    _, rows, places = np.unique([repeats.sets, y], True, True, axis=1)
+    return rows, places.ravel()
+
+
+def _given_other_labels(
+    options: RegressionOptions, bases: Bases, field: CandidateField, rows: Indices
+) -> Moments:
     """Predict each exact label from all the others, on the modelled scale.
 
     Several leave-one-out predictions are blended, since the best reach depends on the noise.
     """
-    nodes, scale, weights = field.nodes, bases.label_scale, field.learned.weights
+    nodes, scale, weights = field.nodes.take(rows), bases.label_scale, field.learned.weights
     counts = np.ones(len(nodes)) if nodes.counts is None else nodes.counts
     nearest, variance = given_the_others(nodes, weights)
     candidates = [nearest, nodes.labels - nodes.blend]
@@ -81,11 +90,13 @@ def _given_other_labels(options: RegressionOptions, bases: Bases, field: Candida
         request, runner = mean_request(options, weights, bases.data.seed), runner_of(options)
         unit = 0.5 / np.median(variance) / counts.mean()
         candidates += [given_noisy_others(nodes, request, t * unit, runner) for t in _TRUSTS]
-    # The folds hid many labels from the base models, but kriging can leave out just one.
-    if kriged := next(filter(None, (m.leave_one_out(bases.rows) for m in bases.models)), None):
+    # The folds hid many labels from the base models, but kriging can leave out just one, unless it
+    # has copies.
+    models = bases.models if len(rows) == len(field.nodes) else []
+    if kriged := next(filter(None, (model.leave_one_out(bases.rows) for model in models)), None):
         assert kriged.variance is not None
-        candidates.append(nodes.labels - scale.standardized(kriged.values))
-        variance = kriged.variance / scale.scale**2 + 1e-24
+        candidates.append(nodes.labels - scale.standardized(kriged.values[rows]))
+        variance = kriged.variance[rows] / scale.scale**2 + 1e-24
     counted = [BasePrediction(each * np.sqrt(counts), None) for each in candidates]
     errors = fit_blend(counted, np.zeros(len(nodes))) @ candidates
     mean = nodes.labels - errors
@@ -109,13 +120,3 @@ def _integrated(
     density /= trapezoid(density, points)[:, None]
     mean = trapezoid(density * values, points)
     return Moments(mean, np.sqrt(trapezoid(density * (values - mean[:, None]) ** 2, points)))
-
-
-def _warn_if_overstated(errors: Floats, y_std: Floats) -> None:
-    if is_overstated(errors, y_std**2):
-        warn_user(
-            f"y_std is larger than the labels allow: it is typically {np.median(y_std):.3g}, but "
-            f"the other rows predict a label to within {errors.std():.3g}, its measurement error "
-            "included. The labels count for too little, and the intervals may be wrong. Pass "
-            "standard deviations in the units of y, not variances or percentages."
-        )
