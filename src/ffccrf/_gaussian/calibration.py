@@ -41,11 +41,13 @@ class _Rule(NamedTuple):
     slopes: tuple[float, float] = (-np.inf, np.inf)
     # The shares of rows below the first knot, and above the last.
     tails: tuple[float, float] = (0.004, 0.004)
+    # How far the knots move from the rows' quantiles towards even spacing.
+    evenness: float = 0.0
 
 
 _RULES = {
-    # The log of the distance to the nearest labels.
-    "distance": _Rule(4, (0.0, np.inf)),
+    # The log of the distance to the nearest labels. A sparse part has few rows, but needs pieces.
+    "distance": _Rule(4, (0.0, np.inf), evenness=0.5),
     # The log of the model's variance, but for the other rows of the call. A slope above −1 keeps
     # intervals wider far from labels.
     "alone": _Rule(2, (-0.75, 2.0)),
@@ -155,8 +157,7 @@ def _knots(covariate: Floats, rule: _Rule, n_rows: float) -> Floats:
     # Closer together towards the ends, where errors change most.
     steps = np.cos(np.linspace(np.pi, 0, pieces + 1))
     places = np.quantile(covariate, np.interp(steps, [-1, 1], [rule.tails[0], 1 - rule.tails[1]]))
-    # Halfway to even spacing, so that a few rows far from the rest get pieces of their own.
-    places = (places + np.linspace(places[0], places[-1], pieces + 1)) / 2
+    places += rule.evenness * (np.linspace(places[0], places[-1], pieces + 1) - places)
     return places[np.diff(places, prepend=-np.inf) > 1e-6]
 
 

@@ -67,6 +67,4 @@ def _shrunk(errors: Floats, prior: Floats, worth: float) -> Floats:
     own = np.quantile(errors, ndtr(seen), method="median_unbiased")
     own += prior - np.interp(seen, _SCORES, prior)
     share = n_rows / (n_rows + _PRIOR_ROWS)
-    quantiles = share * own + (1 - share) * prior
-    # The prediction is the mean.
-    return quantiles - quantiles @ quadrature()[1]
+    return share * own + (1 - share) * prior

@@ -137,24 +137,11 @@ def _start(
 
 
 def _batches(nodes: Nodes, folds: list[Fold], setting: Setting) -> list[GroupBatch]:
-    row_sets = nodes.rows.batches()
+    folds = folds if setting.needs_folds else []
     return [
-        GroupBatch(
-            nodes.take(rows), _folds_within(rows, folds, len(nodes), setting), setting, index
-        )
-        for index, rows in enumerate(row_sets)
+        GroupBatch(nodes.take(rows), folds and folds_within(folds, rows, len(nodes)), setting, index)
+        for index, rows in enumerate(nodes.rows.batches())
     ]
-
-
-def _folds_within(
-    rows: np.ndarray | slice, folds: list[Fold], n_rows: int, setting: Setting
-) -> list[Fold]:
-    if not setting.needs_folds:
-        return []
-    place = np.full(n_rows, -1)
-    place[rows] = np.arange(len(place[rows]))
-    placed = ((place[train], place[test]) for train, test in folds)
-    return [(train[train >= 0], test[test >= 0]) for train, test in placed if test.max() >= 0]
 
 
 def _refuse_large_exact_graphs(nodes: Nodes, setting: Setting) -> None:

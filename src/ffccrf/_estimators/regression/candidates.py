@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ffccrf._base_models.adapter import Adapter
+from ffccrf._base_models.fold_plans import folds_within
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._base_models.rows import BaseRows
 from ffccrf._estimators.inputs import Splits, TrainingTable
@@ -86,10 +87,12 @@ def learn_field(options: RegressionOptions, bases: Bases, kernels: KernelSet) ->
     nodes, values = bases.nodes(kernels)
     alpha = initial_alpha(options, len(bases.models))
     beta = initial_weights("beta_init", options.beta_init, len(kernels.named))
+    # A row's copies predict it perfectly, and new rows will have none.
+    distinct = bases.splits.distinct
     with naming_the_cause(kernels.named, values):
         learned = learn_weights(
-            nodes,
-            bases.folds,
+            nodes.take(distinct),
+            folds_within(bases.folds, distinct, len(nodes)),
             learning_setting(options, bases.data.seed),
             np.append(alpha, beta) * bases.label_scale.scale**2,
             Schedule(options.optimizer, float(options.tol), int(options.max_iter)),
