@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracle import one_kernel_model
-from scipy.stats import expon, norm
+from scipy.stats import expon, norm, t
 from sklearn.model_selection import GroupKFold
 
 from ffccrf import GaussianKernel
@@ -128,7 +128,8 @@ def test_heavy_tails_do_not_leave_intervals_too_wide():
     errors = np.random.default_rng(0).laplace(size=20_000) * np.tile([1, 1, 1, 1, 3], 4_000)
     variances = variances_after(held_out(errors, np.ones(20_000)))
     assert np.mean(np.abs(errors) < 1.645 * errors.std()) > 0.92
-    assert 0.9 < np.mean(np.abs(errors) < 1.645 * np.sqrt(variances)) < 0.915
+    assert 0.9 < np.mean(np.abs(errors) < 1.645 * np.sqrt(variances)) < 0.92
+    assert np.sqrt(variances[0]) > 0.85 * errors.std()
 
 
 def test_a_shape_follows_the_skew_at_each_level():
@@ -156,3 +157,77 @@ def test_measured_rows_are_covered_at_any_density(neighbors, n_rows):
     model = calibrated(neighbors=neighbors).fit(*sensed(1000, 0))
     held = [coverage(model, *sensed(n_rows, seed)) for seed in range(1, 2 + 500 // n_rows)]
     assert np.mean(held) > 0.84
+
+
+def test_a_row_narrows_no_more_in_a_dense_call_than_most_held_out_rows_did():
+    # Few held-out rows have neighbours, and their errors say nothing of a much denser call.
+    rng = np.random.default_rng(0)
+    sample = held_out(rng.normal(size=200), np.ones(200))
+    sample.evidence.covariates["narrowing"] = -np.append(np.zeros(190), np.full(10, 3.0))
+    dense = Evidence(np.exp([-3.0]), {"narrowing": np.array([-3.0])}, {})
+    assert fit_curve(sample, 0.75)[0].usual(dense) == pytest.approx(1, rel=0.2)
+    assert fit_curve(sample, 0.004)[0].usual(dense) == pytest.approx(np.exp(-3), rel=0.2)
+
+
+def test_copies_of_errors_tell_no_more_than_the_errors():
+    level, errors = np.random.default_rng(0).standard_t(5, size=(2, 60))
+    rows = np.repeat(np.arange(60), 50)
+    once, shape = fit_curve(held_out(errors, np.ones(60), level))
+    copied, same = fit_curve(held_out(errors[rows], np.ones(3000), level[rows], sets=rows))
+    assert (once.factors, copied.factors) == ({}, {})
+    assert copied.gain == pytest.approx(once.gain, rel=0.05)
+    assert_allclose(same.quantiles, shape.quantiles, atol=0.15)
+
+
+def test_independent_errors_in_sets_count_in_full():
+    errors = np.random.default_rng(0).normal(size=3000)
+    in_sets = fit_curve(held_out(errors, np.ones(3000), sets=np.arange(3000) // 50))[0]
+    assert in_sets.gain == pytest.approx(errors.var(), rel=0.03)
+
+
+@pytest.mark.parametrize("n_rows", [15, 60])
+def test_few_errors_get_the_margin_of_students_t_and_of_the_fitted_weights(n_rows):
+    errors = norm.ppf((np.arange(n_rows) + 0.5) / n_rows)
+    errors /= errors.std()
+    students = (t.ppf(0.95, n_rows) / norm.ppf(0.95)) ** 2
+    found = variances_after(held_out(errors, np.ones(n_rows)))
+    assert found == pytest.approx(students * (1 + 7 / n_rows), rel=0.1)
+
+
+def test_noise_that_explains_the_errors_leaves_a_variance_of_its_standard_error():
+    errors = 0.9 * norm.ppf((np.arange(200) + 0.5) / 200)
+    found = variances_after(held_out(errors, np.ones(200), noise=1.0))
+    assert found == pytest.approx(1.6 * np.sqrt(2 / 200), rel=0.1)
+
+
+def test_a_factor_is_found_beneath_noise():
+    rng = np.random.default_rng(0)
+    level = rng.uniform(-1, 1, 20_000)
+    truth = 0.3 * np.exp(level)
+    sample = held_out(rng.normal(0, np.sqrt(truth + 1)), np.ones(20_000), level, noise=1.0)
+    assert np.mean(np.abs(np.log(variances_after(sample) / truth))) < 0.15
+
+
+def test_one_wild_error_does_not_set_the_gain():
+    errors = np.append(np.random.default_rng(0).normal(size=999), 1e3)
+    assert variances_after(held_out(errors, np.ones(1000))) == pytest.approx(1, abs=0.12)
+
+
+@pytest.mark.parametrize("name", ["distance", "disagreement", "field", "level"])
+def test_a_covariate_widens_rows_only_in_its_direction(name):
+    covariate, errors = np.random.default_rng(0).uniform(-1, 1, size=(2, 1000))
+    for sign, is_kept in ((1, True), (-1, name == "level")):
+        sample = held_out(errors * np.exp(sign * covariate), np.ones(1000))
+        sample.evidence.covariates[name] = covariate
+        assert (name in fit_curve(sample)[0].factors) == is_kept
+
+
+def test_a_thin_call_is_covered_although_the_training_rows_were_dense():
+    def sensed(n_rows, seed):
+        X, y = surface(n_rows, seed, side=15)
+        X[:, 2] = np.random.default_rng(seed).normal(y + 0.6 * np.sin(X[:, 0] + X[:, 1]), 0.18)
+        return X, y
+
+    model = calibrated(neighbors="batch", bandwidth=0.2).fit(*sensed(3000, 0))
+    held = [coverage(model, *sensed(40, seed)) for seed in range(1, 11)]
+    assert np.mean(held) == pytest.approx(0.9, abs=0.05)

@@ -128,6 +128,13 @@ def test_a_few_copies_in_any_table(table, y):
     assert_together(split(table[rows], y[rows]), rows)
 
 
+def test_copies_of_a_handful_of_rows_are_no_look_up_table():
+    assert_together(split(X[ROWS % 8], Y[ROWS % 8]), ROWS % 8)
+    assert split(np.c_[ROWS % 2, ROWS % 3], Y[ROWS % 6]).shuffled
+    assert split(X[ROWS % 8, :1], Y[ROWS % 8]).shuffled
+    assert split(X[ROWS % 8], Y).shuffled
+
+
 def test_copies_beside_a_time_stamp():
     assert_together(split(np.c_[X[ROWS // 2], Y], Y[ROWS // 2]), ROWS // 2)
 

@@ -42,16 +42,6 @@ def few_folds(folds: list[Fold], n_rows: int, most: int = 5) -> list[Fold]:
     return once
 
 
-def folds_within(folds: list[Fold], rows: Indices | slice, n_rows: int) -> list[Fold]:
-    """Return what the folds are to a table of only these rows."""
-    if isinstance(rows, slice) and rows == slice(None):
-        return folds
-    place = np.full(n_rows, -1)
-    place[rows] = np.arange(len(place[rows]))
-    placed = ((place[train], place[test]) for train, test in folds)
-    return [(train[train >= 0], test[test >= 0]) for train, test in placed if test.max() >= 0]
-
-
 def in_row_order(held_out: list[Floats], folds: list[Fold]) -> Floats:
     """Gather the values of each fold's test rows. A row held out several times gets their mean."""
     values, tested = np.concatenate(held_out), np.concatenate([test for _, test in folds])

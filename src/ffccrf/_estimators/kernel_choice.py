@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from ffccrf._base_models.fold_plans import few_folds, folds_within
+from ffccrf._base_models.fold_plans import few_folds
 from ffccrf._estimators.inputs import Splits, TrainingTable
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._estimators.parameters import Options, runner_of, searches
@@ -27,7 +27,7 @@ from ffccrf._position.nearby_gain import Labels
 from ffccrf._search.scorer import Candidate, HeldOut, MakeScorer, Space
 from ffccrf._search.search import find_kernels, learn_bandwidths
 from ffccrf._support.parallel import Runner
-from ffccrf._support.sampling import sample_rows
+from ffccrf._support.sampling import folds_within, sample_rows
 from ffccrf._support.types import Axis, Floats, Indices
 from ffccrf._table.positions import Positions
 

@@ -20,6 +20,7 @@ from ffccrf._graph.rows import Rows
 from ffccrf._learning.ascent import Schedule, ascend
 from ffccrf._learning.newton import maximize
 from ffccrf._support.parallel import Runner
+from ffccrf._support.sampling import folds_within
 from ffccrf._support.types import Floats, Fold, Mask
 
 # Nothing in the mean-field objective stops α from collapsing. The other objectives need a bound
@@ -139,7 +140,9 @@ def _start(
 def _batches(nodes: Nodes, folds: list[Fold], setting: Setting) -> list[GroupBatch]:
     folds = folds if setting.needs_folds else []
     return [
-        GroupBatch(nodes.take(rows), folds and folds_within(folds, rows, len(nodes)), setting, index)
+        GroupBatch(
+            nodes.take(rows), folds and folds_within(folds, rows, len(nodes)), setting, index
+        )
         for index, rows in enumerate(nodes.rows.batches())
     ]
 

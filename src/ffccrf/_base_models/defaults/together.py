@@ -14,11 +14,12 @@ from ffccrf._base_models.defaults.parts import CorrectedGuess, Part, TrendKrigin
 from ffccrf._base_models.defaults.reader import TableReader
 from ffccrf._base_models.defaults.slopes import Slopes, find_slopes
 from ffccrf._base_models.defaults.trees import PLAIN, Trees
-from ffccrf._base_models.fold_plans import few_folds, folds_within
+from ffccrf._base_models.fold_plans import few_folds
 from ffccrf._base_models.out_of_fold import out_of_fold
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._base_models.rows import FoldPlan
 from ffccrf._kriging import KrigingCovariance, learn_covariance
+from ffccrf._support.sampling import folds_within
 from ffccrf._support.types import Floats, Fold, Mask
 
 

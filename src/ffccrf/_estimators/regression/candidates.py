@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ffccrf._base_models.adapter import Adapter
-from ffccrf._base_models.fold_plans import folds_within
 from ffccrf._base_models.prediction import BasePrediction
 from ffccrf._base_models.rows import BaseRows
 from ffccrf._estimators.inputs import Splits, TrainingTable
@@ -27,6 +26,7 @@ from ffccrf._gaussian.weights import Learned, learn_weights
 from ffccrf._kernels.coordinates import Coordinates, naming_the_cause
 from ffccrf._learning.ascent import Schedule
 from ffccrf._learning.trials import Trial, plan_trials
+from ffccrf._support.sampling import folds_within
 from ffccrf._support.types import Column, Floats, Fold, Mask
 
 # An automatic kernel with less of the prediction than this is dropped.
