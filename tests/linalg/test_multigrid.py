@@ -5,13 +5,12 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array, diags_array
 from scipy.sparse.linalg import spsolve
 
-from ffccrf._linalg._edge_loops import EdgeList
 from ffccrf._linalg.multigrid import Multigrid, sorted_edges
 
 
 def weighted(n_nodes, first, second, rng, decades):
-    first, second, _ = sorted_edges(n_nodes, first.astype(np.int32), second.astype(np.int32)).arrays
-    return EdgeList(n_nodes, first, second, 10 ** rng.uniform(-decades, 0, len(first)))
+    weight = 10 ** rng.uniform(-decades, 0, len(first))
+    return sorted_edges(n_nodes, first.astype(np.int32), second.astype(np.int32), weight)
 
 
 def grid(side, rng, decades):

@@ -9,22 +9,23 @@ from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array, diags_array
-from scipy.sparse.linalg import splu
+from scipy.linalg import lu_factor, lu_solve
 
 from ffccrf._linalg._edge_loops import EdgeList
 from ffccrf._linalg._vector_ops import dot
 from ffccrf._support.types import Floats
 
 # A level this small is factorised.
-_DIRECT_NODES = 500
+_DIRECT_NODES = 200
 # A second step on a coarse level keeps the time linear only if that level is this much smaller.
 _SHRINKAGE_FOR_TWO_STEPS = 3
 
 
-def sorted_edges(n_nodes: int, first: NDArray[np.int32], second: NDArray[np.int32]) -> EdgeList:
-    """Return edges of weight 1 between the given ends, in the order that the loops need."""
-    edges = EdgeList(n_nodes, first, second, np.ones(len(first)))
+def sorted_edges(
+    n_nodes: int, first: NDArray[np.int32], second: NDArray[np.int32], weight: Floats
+) -> EdgeList:
+    """Return the edges between the given ends, in the order that the loops need."""
+    edges = EdgeList(n_nodes, first, second, weight)
     return edges.merged(np.arange(n_nodes, dtype=np.int32), n_nodes)[0]
 
 
@@ -43,8 +44,9 @@ class Multigrid:
             self._coarse = Multigrid(edges, anchors)
         elif edges.n_nodes:
             first, second, weight = edges.arrays
-            upper = coo_array((weight, (first, second)), (edges.n_nodes,) * 2)
-            self._factors = splu((diags_array(anchors + degrees) - upper - upper.T).tocsc())
+            matrix = np.diag(anchors + degrees)
+            matrix[first, second] = matrix[second, first] = -weight
+            self._factors = lu_factor(matrix)
 
     def solve(
         self, rhs: Floats, start: Floats, weights: Floats, tol: float, max_steps: int
@@ -85,7 +87,7 @@ class Multigrid:
     def _cycle(self, rhs: Floats) -> Floats:
         coarse = self._coarse
         if coarse is None:
-            return self._factors.solve(rhs) if len(rhs) else rhs
+            return lu_solve(self._factors, rhs, check_finite=False) if len(rhs) else rhs
         n_groups = len(coarse._anchors)
         x, residual = self._edges.sweep_down(rhs, self._inverse, self._labels, n_groups)
         if coarse._coarse is None or n_groups * _SHRINKAGE_FOR_TWO_STEPS > len(rhs):

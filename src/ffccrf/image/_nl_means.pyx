@@ -1,9 +1,10 @@
 """Share the tiles of non-local means among threads."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from cython.parallel cimport prange, threadid
 from libcpp cimport bool
 from libcpp.atomic cimport atomic
+
+from ffccrf._support.threads cimport Team, team_of
 
 import numpy as np
 
@@ -73,11 +74,35 @@ cdef bool check_signals(void* watch) noexcept nogil:
     return (<SignalWatch>watch).count_offset()
 
 
-cdef inline Settings for_thread(Settings settings, int thread) noexcept nogil:
+cdef struct Tiling:
+    Settings settings
+    const float* padded
+    float* work
+    float* change
+    Py_ssize_t height, width, padded_width, tile_height, tile_width, n_across
+
+
+cdef void run_tile(void* context, size_t task, int lane) noexcept nogil:
+    cdef const Tiling* tiling = <Tiling*>context
+    cdef Settings settings = tiling.settings
+    cdef Py_ssize_t top = <Py_ssize_t>task // tiling.n_across * tiling.tile_height
+    cdef Py_ssize_t left = <Py_ssize_t>task % tiling.n_across * tiling.tile_width
+    if has_raised(settings.watch):
+        return
+    # Lane 0 is the calling thread, the only one that can see signals.
     settings.is_interrupted = has_raised
-    if thread == 0:
+    if lane == 0:
         settings.is_interrupted = check_signals
-    return settings
+    denoise_tile(
+        settings,
+        tiling.padded + top * tiling.padded_width + left,
+        tiling.padded_width,
+        min(tiling.tile_height, tiling.height - top),
+        min(tiling.tile_width, tiling.width - left),
+        tiling.work + lane * N_PLANES * settings.plane_size,
+        tiling.change + top * tiling.width + left,
+        tiling.width,
+    )
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept:
@@ -99,8 +124,7 @@ def nl_means_change(
         Py_ssize_t n_across = ceil_div(width, MAX_TILE_WIDTH)
         Py_ssize_t tile_height = ceil_div(height, n_down)
         Py_ssize_t tile_width = ceil_div(width, n_across)
-        Py_ssize_t tile, top, left
-        int n_threads = thread_count(n_down * n_across, 1)
+        Team team = team_of(thread_count(n_down * n_across, 1))
         Settings settings
 
     settings.patch_size = patch_size
@@ -109,28 +133,16 @@ def nl_means_change(
     settings.stride = tile_width + 2 * margin
     settings.plane_size = (tile_height + 2 * margin) * settings.stride
 
-    cdef float[:, ::1] work = np.empty((n_threads, N_PLANES * settings.plane_size), np.float32)
+    cdef float[:, ::1] work = np.empty((team.size, N_PLANES * settings.plane_size), np.float32)
     cdef float[:, ::1] change = np.empty((height, width), np.float32)
     watch = SignalWatch(settings.plane_size * patch_size)
     settings.watch = <void*>watch
-    # Tiles go in turn, so that the thread that sees signals has as many as any other.
-    for tile in prange(
-        n_down * n_across, nogil=True, num_threads=n_threads, schedule="static", chunksize=1
-    ):
-        if has_raised(settings.watch):
-            continue
-        top = tile // n_across * tile_height
-        left = tile % n_across * tile_width
-        denoise_tile(
-            for_thread(settings, threadid()),
-            &padded[top, left],
-            padded.shape[1],
-            min(tile_height, height - top),
-            min(tile_width, width - left),
-            &work[threadid(), 0],
-            &change[top, left],
-            width,
-        )
+    cdef Tiling tiling = Tiling(
+        settings, &padded[0, 0], &work[0, 0], &change[0, 0],
+        height, width, padded.shape[1], tile_height, tile_width, n_across,
+    )
+    with nogil:
+        team.run(n_down * n_across, run_tile, &tiling)
     if watch.error is not None:
         raise watch.error
     return np.asarray(change)
