@@ -51,7 +51,9 @@ def scribble_pair(photograph: NDArray) -> Pair:
 def mask_pair() -> Pair:
     guide = load_sample_image("flower.jpg")[80:400, 70:550]
     rough = gaussian_filter(1.0 * (guide[..., 0] > 120), 12) > 0.5
-    before, after = (np.where(mask[..., None], guide / 255, 1) for mask in (rough, refine(rough, guide) > 0.5))
+    before, after = (
+        np.where(mask[..., None], guide / 255, 1) for mask in (rough, refine(rough, guide) > 0.5)
+    )
     return before, after
 
 

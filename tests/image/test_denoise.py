@@ -27,7 +27,9 @@ def error(estimate, truth=GREY):
 
 
 def naive_shrink(picture, pilot, size, step, threshold):
-    padded, guess = (np.pad(p, size - 1, "symmetric") for p in (picture, picture if pilot is None else pilot))
+    padded, guess = (
+        np.pad(p, size - 1, "symmetric") for p in (picture, picture if pilot is None else pilot)
+    )
     sums, weights = np.zeros((2, *padded.shape))
     window = np.outer(*[np.kaiser(size, KAISER_SHAPE)] * 2)
     for top in range(0, len(padded) - size + 1, step):

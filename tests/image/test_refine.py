@@ -61,7 +61,9 @@ def test_resampling_agrees_with_pillow_and_keeps_sums(rng):
     enlarged = _resampling.bicubic((12, 15), (31, 40))(coarse)
     expected = resized(coarse, (31, 40), Image.Resampling.BICUBIC)
     assert_allclose(enlarged[5:-5, 5:-5], expected[5:-5, 5:-5], atol=1e-5)
-    assert_allclose(_resampling.block_means((12, 15), (48, 60))(fine), resized(fine, (12, 15)), atol=1e-6)
+    assert_allclose(
+        _resampling.block_means((12, 15), (48, 60))(fine), resized(fine, (12, 15)), atol=1e-6
+    )
     assert _resampling.block_means((13, 17), (48, 60))(fine).mean() == pytest.approx(fine.mean())
     assert _resampling.bumps((12, 15), (31, 40))(coarse).sum() == pytest.approx(coarse.sum())
 

@@ -5,6 +5,7 @@ groups of four or more, and is solved by up to two conjugate-gradient steps (the
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import islice
 
 import numpy as np
@@ -93,7 +94,7 @@ class Multigrid:
         if coarse._coarse is None or n_groups * _SHRINKAGE_FOR_TWO_STEPS > len(rhs):
             correction = coarse._cycle(residual)
         else:
-            correction = sum(islice(coarse._steps(residual), 2))
+            correction = reduce(np.add, islice(coarse._steps(residual), 2))
         return self._edges.sweep_up(rhs, self._inverse, self._labels, x, correction)
 
 

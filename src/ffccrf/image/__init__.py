@@ -1,4 +1,4 @@
-"""Pictures: a dense CRF for segmentations, and the columns that the denoising model needs."""
+"""Pictures: refining along a guide, denoising, and a dense CRF for segmentations."""
 
 from ffccrf.image._denoise import denoise
 from ffccrf.image._denoising import nl_means, patch_features

@@ -19,7 +19,7 @@ def read_picture(given: ArrayLike, name: str) -> NDArray[Any]:
             f"channels, but has dtype {array.dtype} and shape {array.shape}. Pass one picture."
         )
     if np.ma.is_masked(array):
-        array = array.astype(result_type(array)).filled(np.nan)
+        return read_picture(np.ma.filled(array.astype(result_type(array)), np.nan), name)
     picture = np.asarray(array)
     if picture.dtype.kind == "f" and np.isinf(picture).any():
         raise ValueError(

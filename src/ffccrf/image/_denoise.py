@@ -140,7 +140,7 @@ def _centre_and_unit(values: NDArray[Any]) -> tuple[float, float]:
 
 
 def _estimated_covariance(scaled: Floats, known: Mask) -> Floats:
-    covariance = noise_covariance(scaled, known.all(axis=0))
+    covariance = noise_covariance(scaled, np.logical_and.reduce(known))
     if covariance is None and np.nanmax(np.abs(scaled)) > 0:
         warn_user("Too few known pixels adjoin to show the noise, so none is removed. Give sigma.")
     return np.zeros((len(scaled),) * 2) if covariance is None else covariance

@@ -18,8 +18,8 @@ def filled(picture: Floats, known: Mask) -> Floats:
     coefficients are dropped and the known pixels put back, in turn (Guleryuz, 2006).
     """
     weights, values = known.astype(np.float64), np.where(known, picture.clip(-1e5, 1e5), 0)
-    [guess], _ = rough_fill([values], weights)
-    guess = (gaussian_filter(values, 1) + 1e-2 * guess) / (gaussian_filter(weights, 1) + 1e-2)
+    [rough], _ = rough_fill([values], weights)
+    guess = (gaussian_filter(values, 1) + 1e-2 * rough) / (gaussian_filter(weights, 1) + 1e-2)
     for threshold in THRESHOLDS:
         guess = shrink_patches(np.where(known, values, guess), None, 8, 2, threshold)
     return np.where(known, picture, guess)

@@ -172,7 +172,7 @@ def _check_shapes(target: tuple[int, ...], guide: tuple[int, ...]) -> None:
 def _read_confidence(confidence: ArrayLike | None, shape: tuple[int, ...]) -> Floats | None:
     if confidence is None:
         return None
-    weights = np.ma.filled(np.ma.asanyarray(confidence), 0)
+    weights: NDArray[Any] = np.ma.filled(np.ma.asanyarray(confidence), 0)
     if weights.dtype.kind not in "biuf" or weights.shape not in (shape, (*shape, 1)):
         raise ValueError(
             f"confidence must hold a real number for each pixel of the target, in shape {shape}, "

@@ -1,6 +1,6 @@
 """Moving between a coarse picture and a fine one of the same scene, and filling gaps roughly."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt, uniform_filter
@@ -16,7 +16,8 @@ BUMP_WIDTH = 0.25
 _BLOCK = 4
 
 
-class Separable(NamedTuple):
+@dataclass(frozen=True)
+class Separable:
     """A linear map of pictures that treats rows and columns apart."""
 
     rows: csr_array | csc_array

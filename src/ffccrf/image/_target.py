@@ -32,7 +32,7 @@ class Target:
     ) -> None:
         self.channels, self.weights, self.shape = channels, weights, shape
         self.known = weights > 0
-        n_known = np.count_nonzero(self.known)
+        n_known = int(np.count_nonzero(self.known))
         self.is_coarse, self.has_gaps = weights.shape != shape, n_known < weights.size
         self.filled, self._sample, distance = channels, sample_of(n_known), 0.0
         if self.has_gaps:
