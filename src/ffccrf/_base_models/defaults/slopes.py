@@ -13,8 +13,9 @@ from ffccrf._support.types import Floats, Indices, Mask
 # An effect is strong if its variance is so many times the errors', by so many standard errors.
 # A weaker one, such as a house's size on its price, often fails at the very rows that are unusual.
 _LEAST_RATIO, _LEAST_T = 1.5, 2.0
-# It is straight if both ends of the column show this share of its slope.
-_STRAIGHT = 0.8
+# It is straight if both ends of the column show this share of its slope, to within so many
+# standard errors. Four ends are tested, and neighbours err together.
+_STRAIGHT, _LEAST_T_OF_BEND = 0.8, 3.0
 # A slope carries on for so many times the column's range. A value that lies further out is
 # taken for a mistake: within one more range it comes to count as the end of the training range.
 _RANGES_CONTINUED = 2.0
@@ -91,7 +92,7 @@ def _effect(x: Floats, y: Floats, weights: Floats) -> tuple | None:
     def share_at(end: slice) -> float:
         """An end keeps the whole slope unless it is clearly flatter."""
         own, error, _ = _line(x[end], y[end], weights[end])
-        return float(np.clip(own / slope + 2 * error / abs(slope), 0, 1))
+        return float(np.clip(own / slope + _LEAST_T_OF_BEND * error / abs(slope), 0, 1))
 
     # A third of the rows shows a gentle bend, and the outermost show where a long tail flattens.
     counts = len(x) // 3, max(len(x) // 50, min(len(x) // 3, 20))

@@ -71,7 +71,9 @@ class Fitter:
         if axes is None:
             return find_slopes(rows, linear, errors, sources)
         # The labels nearby hide a slope along the place itself, which only the plain ridge shows.
-        along = find_slopes(rows, linear.without(~np.isin(sources, axes.place)), errors, sources)
+        # One in longitude would put a seam on the sphere.
+        place = axes.place[:1] if axes.on_sphere else axes.place
+        along = find_slopes(rows, linear.without(~np.isin(sources, place)), errors, sources)
         nearby, columns = self._nearby
         others = find_slopes(rows, nearby.trend, rows.y - columns[:, 0], sources)
         return others.joined_by(along.where(along.is_straight))
