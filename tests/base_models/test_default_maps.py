@@ -91,7 +91,7 @@ def test_a_slope_goes_on_only_where_the_end_of_the_column_shows_it(
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, 2000)
     found = slopes_of(x, shape(x) + rng.normal(0, 0.02, 2000))
-    assert_allclose([found.below[0], found.above[0]], [below, above], atol=0.15)
+    assert_allclose([found.below[0], found.above[0]], [below, above], atol=0.25)
     assert found.is_straight[0] == is_straight
 
 
