@@ -47,3 +47,10 @@ def test_the_plain_tables_are_compared_with_a_saved_run(run_benchmark, table_row
     (row,) = table_rows(run_benchmark("plain_tables", "--beside", str(saved)))
     assert 50 < float(row["RMSE"]) < 65
     assert float(row["RMSE ratio"]) == pytest.approx(float(row["RMSE"]) / 100, abs=1e-3)
+
+
+def test_the_kriging_speed_benchmark_gives_its_peer_the_same_map(run_benchmark, table_rows):
+    pytest.importorskip("krigekit")
+    rows = table_rows(run_benchmark("kriging_speed", "--parts", "map", "row", data=False))
+    assert [float(row["RMSE"]) < 0.3 for row in rows[:3]] == [True] * 3
+    assert float(rows[0]["times as fast"]) == 1

@@ -74,6 +74,12 @@ def test_mean_and_deviation_have_no_seams(layout):
     assert shrinkage_of_steps(model_of(layout)).min() > 4
 
 
+def test_neighbours_fade_also_if_all_distances_name_the_same_few():
+    kriging = model_of("time")
+    alike = replace(kriging.covariance, search_weights=(1.0,) * 4)
+    assert shrinkage_of_steps(replace(kriging, covariance=alike)).min() > 4
+
+
 def test_a_given_number_of_neighbours_has_seams():
     assert shrinkage_of_steps(replace(model_of("clusters"), n_neighbors=32)).max() < 2
 
@@ -156,3 +162,11 @@ def test_a_model_stored_in_format_2_keeps_its_neighbours(n_labels, monkeypatch):
     rows = along_a_line(stored, 20)
     local, dense = (replace(stored, n_neighbors=k).predict(*rows) for k in (32, N_LABELS))
     assert_allclose(stored.predict(*rows), [(dense if n_labels < 800 else local)[0], local[1]])
+
+
+def test_with_further_axes_a_few_thousand_labels_all_give_the_mean(monkeypatch):
+    monkeypatch.undo()
+    kriging = replace(model_of("columns"))
+    rows = along_a_line(kriging, 20)
+    expected = replace(kriging, n_neighbors=N_LABELS).predict_mean(*rows)
+    assert_allclose([kriging.predict(*rows)[0], kriging.predict_mean(*rows)], [expected] * 2)

@@ -1,4 +1,6 @@
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -128,7 +130,34 @@ def test_the_summary_gives_what_was_learned_in_the_columns_units():
     kriging = LocalKriging(["day"], latlon=("north", "east"), drift=["height"])
     model = FFCCRFRegressor([("kriging", kriging)], kernels=[], cv=2, random_state=0).fit(X, y)
     fitted, summary = model.estimators_[0][1], model.summary()
-    along, across, seconds = fitted.ranges_
-    assert f"range {along:.3g} by {across:.3g} km at {fitted.angle_:.0f}°" in summary
-    assert f"{seconds / 86400:.3g} days in day; nugget {fitted.nugget_:.3g}" in summary
+    along, across, days = (float(f"{reach:.3g}") for reach in fitted.ranges_ / [1, 1, 86400])
+    assert f"range {along:g} by {across:g} km at {fitted.angle_:.0f}°" in summary
+    assert f"{days:g} days in day; nugget {fitted.nugget_:.3g}" in summary
     assert f"slope {fitted.drift_coef_[0]:.3g} ± " in summary
+
+
+@pytest.mark.parametrize("n_rows", [30, 700])
+def test_labels_that_the_drift_explains_exactly(n_rows):
+    X = np.column_stack([np.arange(n_rows), np.arange(n_rows) % 7, np.arange(n_rows) % 4])
+    model = LocalKriging(drift=[2]).fit(X, 2.0 * X[:, 2])
+    assert_allclose(model.predict([[3.5, 2, 5]], return_std=True), [[10], [0]], atol=1e-9)
+
+
+def test_known_labels_of_new_rows_are_read_through_the_drift():
+    (X, y), (X_new, y_new) = hills(15), hills(300, seed=1)
+    kriging = LocalKriging(["east", "north"], drift=["height"])
+    model = FFCCRFRegressor([("kriging", kriging)], kernels=[], random_state=0).fit(X, y)
+    errors = model.predict(X_new, y_known=y_new.where(X_new.index < 200)) - y_new
+    assert errors[200:].std() < 0.8 * (model.predict(X_new) - y_new)[200:].std()
+
+
+def test_the_recipes_of_the_manual_give_what_they_say():
+    page = (Path(__file__).parents[2] / "docs/guide/map-recipes.md").read_text(encoding="utf-8")
+    found = {}
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)), found)
+    assert found["lapse_rate"] == pytest.approx(-7, abs=0.2)
+    assert found["peak_error"] < 0.55
+    assert found["smoothed_error"] < 0.6 * found["raw_error"]
+    assert found["errors"][1] < 0.3 * found["errors"][0]
+    assert abs(found["importance"]["unrelated"]) < 0.02 < 0.5 < found["importance"]["wetness"]
+    assert np.ptp(found["curve"]["average"]) == pytest.approx(1.8, abs=0.2)

@@ -12,6 +12,7 @@ from ffccrf._kriging import Kriging, KrigingLabels
 from ffccrf._kriging.likelihood import SLOPE_VARIANCE, DenseLikelihood, VecchiaLikelihood
 from ffccrf._kriging.parameters import Parametrization
 from ffccrf._kriging.solvers import LocalSolver
+from ffccrf._kriging.vecchia import conditioned_rows
 
 # The number of axes, and how many of them are space.
 LAYOUTS = [(1, 1), (2, 2), (3, 2), (5, 3)]
@@ -78,6 +79,10 @@ def about_the_mean(kriging, labels, new):
     variance = covariance.sill + covariance.nugget - (weights * cross).sum(axis=0)
     variance += (1 - weights.sum(axis=0)) ** 2 * kriging.mean_variance
     return kriging.mean + (labels.values - kriging.mean) @ weights, variance
+
+
+def prior_variance(kriging):
+    return kriging.covariance.sill + kriging.covariance.nugget + kriging.mean_variance
 
 
 def with_local_systems(kriging):
@@ -157,15 +162,14 @@ def test_dense_clusters_do_not_hide_each_other():
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("sets", [None, np.arange(30) % 4 * 10])
-def test_held_out_labels_are_predicted_from_the_others(layout, sets):
+def test_held_out_labels_are_predicted_from_the_others(layout):
     labels, covariance, *_ = problem(*layout, 30)
-    codes, rows = np.arange(30) if sets is None else sets, np.array([29, 0, 5])
-    kriging = Kriging.of(covariance, labels)
-    expected = [about_the_mean(kriging, labels[codes != codes[i]], labels[[i]]) for i in range(30)]
+    kriging, rows = Kriging.of(covariance, labels), np.array([29, 0, 5])
+    others = ~np.eye(30, dtype=bool)
+    expected = [about_the_mean(kriging, labels[others[i]], labels[[i]]) for i in range(30)]
     for model in (kriging, with_local_systems(kriging)):
-        assert_allclose(model.held_out(sets), np.hstack(expected), atol=1e-9)
-        assert_allclose(model.held_out(sets, rows=rows), np.hstack(expected)[:, rows], atol=1e-9)
+        assert_allclose(model.held_out(), np.hstack(expected), atol=1e-9)
+        assert_allclose(model.held_out(rows=rows), np.hstack(expected)[:, rows], atol=1e-9)
 
 
 def test_rows_with_gaps_are_predicted_but_tell_nothing():
@@ -175,7 +179,7 @@ def test_rows_with_gaps_are_predicted_but_tell_nothing():
     held_out = np.array(kriging.held_out())
     assert_allclose(held_out[:, 2:], complete.held_out())
     assert_allclose(held_out[:, :2], complete.predict(labels.points[:2], labels.groups[:2]))
-    assert_allclose(held_out[:, 0], [complete.mean, complete.prior_variance])
+    assert_allclose(held_out[:, 0], [complete.mean, prior_variance(complete)])
 
 
 @pytest.mark.parametrize("n_neighbors", [None, 12])
@@ -183,7 +187,7 @@ def test_joined_labels_stay_in_their_group(n_neighbors):
     labels, covariance, *_ = problem(2, 2, n_groups=1)
     kriging, points = Kriging.of(covariance, labels, n_neighbors), labels.points + 0.1
     more, ones = KrigingLabels.of(points[-4:], [5, 6, 7, 8], [1] * 4), np.ones(41, int)
-    assert_allclose(kriging.predict(points, ones)[1], kriging.prior_variance)
+    assert_allclose(kriging.predict(points, ones)[1], prior_variance(kriging))
     assert_allclose(kriging.joined(more).predict(points), kriging.predict(points))
     expected = about_the_mean(kriging, more, KrigingLabels.of(points, ones, ones))
     assert_allclose(kriging.joined(more).predict(points, ones), expected)
@@ -256,3 +260,15 @@ def test_the_callers_arrays_are_copied():
     points += 1
     values += 1
     assert_array_equal(np.c_[labels.points, labels.values], 0)
+
+
+def test_the_scored_rows_include_the_first_ones_whose_neighbours_are_far():
+    labels, covariance, *_ = problem(2, 2, 20_000, 1)
+    rows, neighbors = conditioned_rows(covariance, labels.points, labels.groups, 400)
+    assert (neighbors < rows[:, None]).all()
+    assert_array_equal(rows[:100], np.arange(100))
+    assert rows[-1] > 19_000
+
+
+def test_only_many_sites_get_a_second_smooth_component():
+    assert [len(problem(2, 2, n_rows)[1].components) for n_rows in (100, 1000)] == [2, 3]

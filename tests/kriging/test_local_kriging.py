@@ -135,9 +135,9 @@ def test_stations_share_a_days_level_and_keep_their_offsets():
 
 def test_many_visits_do_not_crowd_out_other_sites():
     X, truth = waves(100, noise=0)
-    y = np.repeat(truth, 50) + np.random.default_rng(1).normal(0, 0.3, 5000)
-    model, (X_new, expected) = LocalKriging().fit(np.repeat(X, 50, axis=0), y), waves(500, 0, 1)
-    assert rmse(model.predict(X_new), expected) < 0.14
+    y = np.repeat(truth, 200) + np.random.default_rng(1).normal(0, 0.3, 20_000)
+    model, (X_new, expected) = LocalKriging().fit(np.repeat(X, 200, axis=0), y), waves(500, 0, 1)
+    assert rmse(model.predict(X_new), expected) < 0.056
     assert model.nugget_ == pytest.approx(0.09, rel=0.25)
 
 
@@ -249,3 +249,24 @@ def test_a_routing_pipeline_hands_on_errors_and_asks_for_deviations():
         pipeline = make_pipeline(FunctionTransformer(), LocalKriging()).fit(X, y, y_std=0.1)
         found = pipeline.predict(X, return_std=True)
     assert_allclose(found, LocalKriging().fit(X, y, y_std=0.1).predict(X, return_std=True))
+
+
+def test_a_plane_may_have_its_axes_in_different_units():
+    (X, y), (X_new, y_new) = waves(120), waves(300, seed=1)
+    model = LocalKriging().fit(X * [1, 1000], y)
+    assert rmse(model.predict(X_new * [1, 1000]), y_new) < 0.2
+
+
+def test_a_stiff_trend_is_kriged_without_the_noise_of_its_folds():
+    X, y = waves(600, noise=0.03)
+    column = np.random.default_rng(1).normal(size=600)
+    X, y = np.c_[X, column], y + column
+    model = LocalKriging([0, 1], trend=LinearRegression()).fit(X[:150], y[:150])
+    assert_allclose(y[:150] - model._kriging.labels.values, model._read_rows(Table(X[:150]))[1])
+
+
+def test_a_plot_finer_than_single_precision_is_not_snapped_to_its_sites():
+    X, y = waves(60)
+    X, y, new = np.r_[X, X], np.r_[y, y + 0.01], X + 0.3
+    expected = LocalKriging().fit(X, y).predict(new)
+    assert_allclose(LocalKriging().fit(X + 5e6, y).predict(new + 5e6), expected, atol=1e-2)

@@ -15,7 +15,7 @@ using Index = std::int64_t;
 constexpr int MOST_AXES = 4;
 // Lengths in a cell's half widths. Its prediction fades out over MARGIN on either side of its
 // border, and it is halved if more than CROWD labels lie within WINDOW of its centre.
-constexpr double MARGIN = 0.35, WINDOW = 2;
+constexpr double MARGIN = 0.5, WINDOW = 2;
 constexpr int CROWD = 40;
 // In units of the labels' spread. Between them, double precision keeps cells apart.
 constexpr double FARTHEST_PLACE = 1e6, LEAST_HALF_WIDTH = 1e-8;

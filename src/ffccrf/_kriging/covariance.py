@@ -50,8 +50,7 @@ class KrigingCovariance(Stored):
         return np.where(np.arange(len(self.origin)) < self.n_space, 1.0, weight)
 
     def scaled(self, points: Floats) -> Floats:
-        shifted = np.clip(points - self.origin, -FARTHEST, FARTHEST)
-        return np.ascontiguousarray(np.clip(shifted @ self.transform, -FARTHEST, FARTHEST))
+        return _native.scaled(points, self.origin, self.transform, FARTHEST)
 
     def between(self, a: Floats, a_groups: Indices, b: Floats, b_groups: Indices) -> Floats:
         """Return the field's covariance between scaled points, which is 0 across groups."""

@@ -34,9 +34,7 @@ class Learned(NamedTuple):
     covariance: KrigingCovariance
 
 
-def learn_covariance(
-    labels: KrigingLabels, n_space: int, *, seed: int = 0, n_scored: int = N_SCORED
-) -> Learned:
+def learn_covariance(labels: KrigingLabels, n_space: int, *, seed: int = 0) -> Learned:
     """Learn from the usable labels, whose first `n_space` axes are a line, plane or sphere.
 
     The slopes of their drift are unknown, and fitted along with the covariance.
@@ -57,9 +55,9 @@ def learn_covariance(
         vector = _best_mode(DenseLikelihood(standard), space, LEAST_GAIN)
     else:
         # Who is near depends on the covariance, so a first, rough one chooses the neighbours.
-        rough = VecchiaLikelihood(standard, space.covariance(space.center), n_scored // 4)
+        rough = VecchiaLikelihood(standard, space.covariance(space.center), N_SCORED // 4)
         vector = _best_mode(rough, space, 5 * LEAST_GAIN)
-        likelihood = VecchiaLikelihood(standard, space.covariance(vector), n_scored)
+        likelihood = VecchiaLikelihood(standard, space.covariance(vector), N_SCORED)
         vector = _maximize(likelihood, space, vector, LEAST_GAIN)[1]
         # The slopes were fitted to these rows, and took their share of the variance.
         variance /= max(1 - n_slopes / len(likelihood.rows), 0.1)

@@ -75,7 +75,8 @@ def least_squares(labels: KrigingLabels) -> tuple[LinearMean, float]:
     for turn in range(n_turns):
         weighted = loadings.T * weights
         sides = weighted @ (labels.values - mean.at(drift))
-        mean = mean.moved(np.linalg.lstsq(weighted @ loadings, sides, rcond=None)[0])
+        change = np.linalg.lstsq(weighted @ loadings, sides, rcond=None)[0]
+        mean = mean.moved(change.astype(np.float64))
         errors = labels.values - mean.at(drift)
         if turn < n_turns - 1:
             weights = label_weights(errors, labels.noise + mean.gap_variance(drift))

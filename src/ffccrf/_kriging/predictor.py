@@ -19,8 +19,6 @@ from ffccrf._support.types import Floats, Indices, Selection
 
 # Up to here all labels are used, at a few microseconds a row.
 MOST_DENSE = 600
-# More sets than this are held out in as many bundles.
-MOST_ROUNDS = 32
 # The labels whose contrasts with their neighbours give the slopes.
 N_FOR_SLOPES = 5000
 
@@ -71,10 +69,6 @@ class Kriging(Stored):
         """The slopes' standard errors, given the covariance."""
         return np.linalg.norm(self._mean.root[1:], axis=1)
 
-    @property
-    def prior_variance(self) -> float:
-        return self.covariance.sill + self.covariance.nugget + self.mean_variance
-
     def joined(self, more: KrigingLabels) -> "Kriging":
         """Add labels. The mean stays, so that they tell nothing about other groups."""
         return replace(self, labels=self.labels + more[more.usable])
@@ -92,28 +86,10 @@ class Kriging(Stored):
         residual = self._krige(points, groups, False).values[:, 0]
         return self._mean.at(drift_columns(drift, len(points))) + residual
 
-    def held_out(
-        self, sets: Indices | None = None, *, rows: Selection = slice(None)
-    ) -> tuple[Floats, Floats]:
-        """Predict some labels, each without itself or without all that share its code in `sets`.
-
-        The mean and slopes stay those of all labels.
-        """
+    def held_out(self, *, rows: Selection = slice(None)) -> tuple[Floats, Floats]:
+        """Predict some labels, each from all others. The mean and slopes stay those of all."""
         wanted = np.arange(len(self.labels))[rows]
-        targets = self.labels[wanted]
-        if sets is None:
-            return self._finished(self._leave_one_out(wanted), targets.drift)
-        mean, variance = np.empty((2, len(wanted)))
-        codes = np.unique(sets, return_inverse=True)[1]
-        rounds = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % MOST_ROUNDS
-        for turn in np.unique(rounds[wanted]):
-            hidden, others = (
-                rounds[wanted] == turn,
-                replace(self, labels=self.labels[rounds != turn]),
-            )
-            some = targets[hidden]
-            mean[hidden], variance[hidden] = others.predict(some.points, some.groups, some.drift)
-        return mean, variance
+        return self._finished(self._leave_one_out(wanted), self.labels.drift_columns[wanted])
 
     @cached_property
     def smoothed(self) -> tuple[Floats, Floats]:

@@ -49,7 +49,8 @@ class Merged:
         firsts, self.places = distinct_places(visits.points, visits.groups)
         self.precision = np.bincount(self.places, 1 / visits.noise)
         share = 1 / (visits.noise * self.precision[self.places])
-        values = np.column_stack([np.bincount(self.places, share * v) for v in visits.values.T])
+        sums = [np.bincount(self.places, share * column) for column in visits.values.T]
+        values = np.stack(sums, axis=1, dtype=np.float64)
         self.labels = replace(visits[firsts], values=values, noise=1 / self.precision)
 
     def others(self) -> tuple[Indices, KrigingLabels]:

@@ -222,7 +222,8 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
         return hasattr(self, "_kriging")
 
     def _read_training(self, X: Any, y: Any) -> Table:
-        vars(self).pop("_kriging", None)  # a fit that fails leaves no half of an old one
+        if hasattr(self, "_kriging"):
+            delattr(self, "_kriging")  # a fit that fails leaves no half of an old one
         table = Table(X)
         validate_data(self, table.native(), y, skip_check_array=True)
         return table

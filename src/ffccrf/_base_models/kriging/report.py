@@ -17,15 +17,22 @@ def describe_kriging(kriging: Kriging, positions: Positions, drift: Sequence[Col
     parts, further = [], list(zip(positions.columns, ranges, strict=True))
     if covariance.n_space > 1:
         unit = " km" if positions.latlon else ""
-        parts, further = [f"{ranges[0]:.3g} by {ranges[1]:.3g}{unit} at {angle:.0f}°"], further[2:]
+        parts.append(f"{_short(ranges[0])} by {_short(ranges[1])}{unit} at {angle:.0f}°")
+        further = further[2:]
     for column, reach in further:
         size, unit = (SECONDS_PER_DAY, " days") if column in positions.time else (1, "")
-        parts.append(f"{reach / size:.3g}{unit} in {column_name(column)}")
-    text = f"range {', '.join(parts)}; nugget {covariance.nugget:.3g}, sill {covariance.sill:.3g}"
+        parts.append(f"{_short(reach / size)}{unit} in {column_name(column)}")
+    text = f"range {', '.join(parts)}; "
+    text += f"nugget {_short(covariance.nugget)}, sill {_short(covariance.sill)}"
     for column, slope, error in zip(drift, kriging.slopes, kriging.slope_errors, strict=False):
-        text += f"; slope {slope:.3g} ± {error:.2g} in {column_name(column)}"
+        text += f"; slope {_short(slope)} ± {error:.2g} in {column_name(column)}"
     return text
 
 
 def column_name(column: Column) -> str:
     return column if isinstance(column, str) else f"x{column}"
+
+
+def _short(number: float) -> str:
+    """Three digits, as 2940 and not 2.94e+03."""
+    return f"{float(f'{number:.3g}'):g}"
