@@ -1,7 +1,6 @@
 """Learning a covariance by likelihood: exact on few labels, and Vecchia's on many."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -30,11 +29,7 @@ MOST_STEPS = 80
 SLOPE_VARIANCE = 1e4
 
 
-class Learned(NamedTuple):
-    covariance: KrigingCovariance
-
-
-def learn_covariance(labels: KrigingLabels, n_space: int, *, seed: int = 0) -> Learned:
+def learn_covariance(labels: KrigingLabels, n_space: int, *, seed: int = 0) -> KrigingCovariance:
     """Learn from the usable labels, whose first `n_space` axes are a line, plane or sphere.
 
     The slopes of their drift are unknown, and fitted along with the covariance.
@@ -42,11 +37,11 @@ def learn_covariance(labels: KrigingLabels, n_space: int, *, seed: int = 0) -> L
     known = labels.values[~np.isnan(labels.values)]
     labels = _shuffled(labels[labels.usable], seed)
     if len(labels) < 2 or np.ptp(labels.values) < 1e-140:
-        return Learned(_pure_noise(labels, n_space, known))
+        return _pure_noise(labels, n_space, known)
     standard, variance = _standardized(labels)
     n_slopes = standard.drift_columns.shape[1]
     if len(labels) < n_slopes + 2:
-        return Learned(_pure_noise(labels, n_space, known))
+        return _pure_noise(labels, n_space, known)
     space = Parametrization(labels[:50_000], n_space)
     if space.station_steps is not None:
         # Given the whole past, not a random part of it, a visit's neighbours make full blocks.
@@ -61,7 +56,7 @@ def learn_covariance(labels: KrigingLabels, n_space: int, *, seed: int = 0) -> L
         vector = _maximize(likelihood, space, vector, LEAST_GAIN)[1]
         # The slopes were fitted to these rows, and took their share of the variance.
         variance /= max(1 - n_slopes / len(likelihood.rows), 0.1)
-    return Learned(space.covariance(vector, variance))
+    return space.covariance(vector, variance)
 
 
 class DenseLikelihood:

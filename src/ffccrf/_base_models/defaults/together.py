@@ -101,7 +101,7 @@ class Fitter:
         assert axes is not None
         trend = self._nearby[0].trend.without(self._in_drift)
         labels, n_space = kriging_labels(self.rows, trend, drift), axes.n_space + axes.on_sphere
-        covariance = learn_covariance(labels, n_space, seed=self.seed).covariance
+        covariance = learn_covariance(labels, n_space, seed=self.seed)
         return TrendKriging.fit(self.rows, trend, drift, covariance)
 
     @property

@@ -255,7 +255,7 @@ class LocalKriging(Stored, RegressorMixin, BaseEstimator):
             check_slopes(labels.drift[labels.usable], drift_columns)
 
         def covariance_of(labels: KrigingLabels) -> KrigingCovariance:
-            return covariance or learn_covariance(labels, n_space, seed=seed).covariance
+            return covariance or learn_covariance(labels, n_space, seed=seed)
 
         self.trend_, self.trend_weight_ = None, 1.0
         if self.trend is not None:

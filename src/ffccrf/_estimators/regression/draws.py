@@ -34,7 +34,7 @@ def residual_errors(
     read = partial(_points, kernel, kept.columns)
     n_space = 3 if kernel.latlon else min(len(kernel.columns or ()), 2)
     labels = KrigingLabels.of(read(kept.columns), kept.y - kept.blend, kept.groups)
-    kriging = Kriging.of(learn_covariance(labels, n_space, seed=fitted.seed).covariance, labels)
+    kriging = Kriging.of(learn_covariance(labels, n_space, seed=fitted.seed), labels)
     points, groups = read(values), nodes.rows.groups
     if nodes.y is not None:
         kriging = kriging.joined(KrigingLabels.of(points, nodes.y - nodes.blend, groups))
