@@ -188,8 +188,9 @@ def test_draws_of_a_gibbs_field_follow_enumeration():
     assert_allclose(together, np.tensordot(exact, alike, 1), atol=0.03)
 
 
-def test_draws_are_joint_and_as_frequent_as_predicted():
-    model = make_classifier().fit(X[:150], y[:150])
+@pytest.mark.parametrize("objective", ["pseudo_likelihood", "predictive"])
+def test_draws_are_joint_and_as_frequent_as_predicted(objective):
+    model = make_classifier(objective=objective).fit(X[:150], y[:150])
     draws, probabilities = model.sample_y(X[NEW], 60), model.predict_proba(X[NEW])
     assert np.abs((draws[:, :, None] == NAMES).mean(axis=1) - probabilities).mean() < 0.04
     kernel = dense_kernel(X[NEW][["u", "v"]])
