@@ -7,6 +7,7 @@ import ffccrf.raster as raster
 from ffccrf._base_models.kriging.estimator import LocalKriging
 from ffccrf._base_models.probabilities import ProbabilityColumns
 from ffccrf._base_models.readers import PredictionColumn
+from ffccrf._downscaling.function import downscale
 from ffccrf._estimators.classifier import FFCCRFClassifier
 from ffccrf._estimators.regressor import FFCCRFRegressor
 from ffccrf._filters.grid import RegularGrid
@@ -25,6 +26,7 @@ __all__ = [
     "PredictionColumn",
     "ProbabilityColumns",
     "RegularGrid",
+    "downscale",
     "image",
     "raster",
     "show_versions",

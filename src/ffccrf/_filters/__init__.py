@@ -10,6 +10,7 @@ from ffccrf._filters.interface import (
     PointCloud,
     SpreadError,
 )
+from ffccrf._filters.lattice.factor import LatticeFactor
 from ffccrf._filters.lattice.mesh import LatticeMesh
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Backend",
     "Evaluator",
     "Filter",
+    "LatticeFactor",
     "LatticeMesh",
     "Messages",
     "NonFinitePointsError",

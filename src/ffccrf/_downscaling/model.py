@@ -1,0 +1,72 @@
+"""The stages from the cells' standardised means to a field over the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ffccrf._downscaling.cells import Cells
+from ffccrf._downscaling.covariates import Covariates
+from ffccrf._downscaling.likelihood import PatchLikelihood
+from ffccrf._downscaling.places import Places
+from ffccrf._downscaling.posterior import Posterior
+from ffccrf._downscaling.preconditioner import draw_cells, earlier_neighbors
+from ffccrf._downscaling.terms import (
+    KernelTerm,
+    Prior,
+    Term,
+    joint_terms,
+    linear_terms,
+    position_terms,
+)
+from ffccrf._support.parallel import Runner
+
+_NEAREST, _MOST_ALIKE = 8, 8
+# In the search for like cells, this many cell widths count as one deviation of the covariates.
+_WIDTHS_PER_DEVIATION = 4.0
+# Covariates are used if they raise the log-likelihood by this much. Useless ones only add noise.
+_LEAST_GAIN = 1.0
+# The interpolator's nugget, as a share of each of its kernels' variance.
+_INTERPOLATOR_NUGGET = 0.1
+
+
+class Model(NamedTuple):
+    posterior: Posterior
+    # A prior on position alone, which spreads a small correction of the cells' means smoothly.
+    interpolator: Posterior
+    linear: list[Term]
+    joint: list[Term]
+    # The error in predicting a cell, as a share of that without the covariates.
+    unexplained: float
+
+
+def fit_model(cells: Cells, places: Places, covariates: Covariates | None, runner: Runner) -> Model:
+    """Build the terms, and fit their variances."""
+    smooth: list[Term] = list(position_terms(places, cells))
+    linear: list[Term] = []
+    joint: list[Term] = []
+    neighbors = nearest = earlier_neighbors(places.centres, _NEAREST)
+    if covariates is not None:
+        linear += linear_terms(covariates, places, cells)
+        joint += joint_terms(covariates, places, cells)
+        looks = [places.centres / _WIDTHS_PER_DEVIATION, cells.averages @ covariates.in_kernels]
+        neighbors = np.hstack([nearest, earlier_neighbors(np.hstack(looks), _MOST_ALIKE)])
+
+    terms, rng = [*smooth, *linear, *joint], np.random.default_rng(0)
+    likelihood, draws = PatchLikelihood(cells, places.centres), {}
+    for term in runner.progress(terms, "Covariances", len(terms)):
+        likelihood.add(term)
+        if isinstance(term, KernelTerm):
+            draws[term] = draw_cells(term, rng)
+    plain = likelihood.fit(smooth)
+    full = plain if covariates is None else likelihood.fit(terms)
+    if full.log_likelihood < plain.log_likelihood + _LEAST_GAIN:
+        full, linear, joint, neighbors = plain, [], [], nearest
+
+    even = {term: 1 / float(np.square(draws[term]).sum(axis=1).mean()) for term in smooth}
+    return Model(
+        Posterior(full.prior, cells, draws, neighbors),
+        Posterior(Prior(even, _INTERPOLATOR_NUGGET), cells, draws, nearest),
+        linear,
+        joint,
+        min(full.error / plain.error, 1.0),
+    )
