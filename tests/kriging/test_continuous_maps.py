@@ -92,7 +92,7 @@ def test_the_result_is_close_to_dense_kriging(layout):
     found = kriging.predict(*rows)
     nearest = replace(kriging, n_neighbors=64 if layout in ("time", "columns") else 32)
     errors = [np.mean((m - mean) ** 2 / variance) for m in (found[0], nearest.predict_mean(*rows))]
-    assert errors[0] < errors[1] * (1.6 if layout in ("time", "columns") else 0.5)
+    assert errors[0] < errors[1] * (2.5 if layout in ("time", "columns") else 0.5)
     assert_allclose(found[1] / variance, 1.05, atol=0.055)
     assert_allclose(kriging.predict_mean(*rows), found[0], atol=1e-12)
 

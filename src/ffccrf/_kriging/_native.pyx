@@ -31,9 +31,6 @@ cdef extern from "systems.hpp" namespace "ffccrf::kriging" nogil:
         const double* target_values
         const double* target_noise
 
-    void scale_rows(
-        Team, const double*, size_t, int, const double*, const double*, double, double*
-    ) noexcept
     void dense_rows(Team, Model&, const double*, size_t, double*, int, double*) except +
     void dense_row_gradient(Model&, const double*, double*, int, double*, double*, double*) noexcept
     void solve_all(Team, Model&, Problem&, double*, double*) except +
@@ -71,27 +68,6 @@ cdef in_quads(points):
     padded = np.zeros((n_points + -n_points % QUAD, n_axes))
     padded[:n_points] = points
     return padded.reshape(-1, QUAD, n_axes).transpose(0, 2, 1).copy()
-
-
-def scaled(points, origin, transform, double most):
-    """Return `(points − origin) @ transform`, clipped to ±`most` before and after the product.
-
-    BLAS would be slower on so few columns, and would leave its threads spinning beside ours.
-    """
-    cdef:
-        const double[:, ::1] rows = np.ascontiguousarray(points, np.float64)
-        const double[::1] shift = np.ascontiguousarray(origin)
-        const double[:, ::1] matrix = np.ascontiguousarray(transform)
-        double[:, ::1] result = np.empty((rows.shape[0], shift.shape[0]))
-        Team team = team_of(thread_count(rows.shape[0], PAIRS_PER_THREAD // 2))
-    if rows.shape[1] != shift.shape[0]:
-        raise ValueError(f"The points have {rows.shape[1]} axes, and not {shift.shape[0]}.")
-    with nogil:
-        scale_rows(
-            team, &rows[0, 0], rows.shape[0], rows.shape[1], &shift[0], &matrix[0, 0], most,
-            &result[0, 0],
-        )
-    return np.asarray(result)
 
 
 def covariances(tuple terms, const double[:, ::1] targets, points):

@@ -9,6 +9,9 @@ from ffccrf._kriging.labels import FARTHEST
 from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Floats, Indices
 
+# Too few for BLAS to wake its threads, which would then spin beside those that krige.
+SCALED_AT_ONCE = 8192
+
 
 @dataclass(frozen=True)
 class KrigingCovariance(Stored):
@@ -50,7 +53,11 @@ class KrigingCovariance(Stored):
         return np.where(np.arange(len(self.origin)) < self.n_space, 1.0, weight)
 
     def scaled(self, points: Floats) -> Floats:
-        return _native.scaled(points, self.origin, self.transform, FARTHEST)
+        scaled = np.empty(points.shape)
+        for start in range(0, len(points), SCALED_AT_ONCE):
+            rows = slice(start, start + SCALED_AT_ONCE)
+            scaled[rows] = np.clip(points[rows] - self.origin, -FARTHEST, FARTHEST) @ self.transform
+        return np.clip(scaled, -FARTHEST, FARTHEST, out=scaled)
 
     def between(self, a: Floats, a_groups: Indices, b: Floats, b_groups: Indices) -> Floats:
         """Return the field's covariance between scaled points, which is 0 across groups."""

@@ -175,22 +175,6 @@ FFCCRF_INLINE Quads broadcast(const Model& model, const double* point, Quads& sc
     return quads;
 }
 
-inline void scale_rows(Team team, const double* points, size_t n_points, int n_axes,
-                       const double* origin, const double* transform, double most, double* scaled) {
-    team.for_each_range(n_points, [&](size_t start, size_t stop, int) {
-        vectorized([&]() FFCCRF_LAMBDA {
-            for (size_t i = start; i < stop; ++i)
-                for (int axis = 0; axis < n_axes; ++axis) {
-                    double sum = 0;
-                    for (int k = 0; k < n_axes; ++k)
-                        sum += std::clamp(points[i * n_axes + k] - origin[k], -most, most) *
-                               transform[k * n_axes + axis];
-                    scaled[i * n_axes + axis] = std::clamp(sum, -most, most);
-                }
-        });
-    });
-}
-
 inline void dense_rows(Team team, const Model& model, const double* targets, size_t n_targets,
                        double* others, int count, double* rows) {
     const size_t size = QUAD * (size_t(ROW_ARRAYS) * count + model.n_axes);

@@ -20,8 +20,9 @@ BATCH = 8192
 SORTED_AT_ONCE = 2**20
 # A sequence is searched in blocks, each this much longer than all before it.
 GROWTH = 1.5
-# This share of a row's neighbours counts in full, but a fade takes at least that share of the way.
-WHOLE_SHARE, LEAST_FADE = 0.75, 0.15
+# This share of a row's neighbours counts in full, unless the fade would take less of the way.
+# Shorter fades are hardly more accurate, and make steep ramps in the map.
+WHOLE_SHARE, LEAST_FADE = 0.5, 0.5
 
 
 class GroupedTree:
