@@ -14,7 +14,7 @@ from ffccrf import (
     PredictionColumn,
     RegularGrid,
 )
-from ffccrf.image import dense_crf, nl_means
+from ffccrf.image import denoise, dense_crf, nl_means, refine
 
 # Compilers may fuse and order float32 operations differently, also within a float64 result.
 TOLERANCE = 1e-6
@@ -41,11 +41,14 @@ def results(first_kriging):
 
     image = rng.normal(100 * np.tri(200), 25)
     yield "non-local means", nl_means(image, 25)
+    yield "denoise", denoise(image, 25)
+    yield "refine", refine(image[::4, ::4], 100 * np.tri(200) + 0.1 * image)
     probabilities, table = rng.dirichlet(np.ones(5), image.shape), rng.random((5, 5)) / 4
     for dtype in np.float32, np.float64:
         # One step: later ones would magnify the rounding.
         given = probabilities.astype(dtype), image.clip(0, 255)
         yield f"dense CRF, {dtype.__name__}", dense_crf(*given, n_steps=1, compatibility=table)
+        yield f"dense CRF, Potts, {dtype.__name__}", dense_crf(*given, n_steps=1)
 
     places = rng.uniform(0, 20, (4000, 2))
     y = np.sin(places).prod(axis=1) + rng.normal(0, 0.3, 4000)
@@ -55,9 +58,11 @@ def results(first_kriging):
     # The least change of the covariance picks other neighbours, so all builds predict with one.
     if not first_kriging.exists():
         first_kriging.write_bytes(pickle.dumps(kriging))
-    mean, std = pickle.loads(first_kriging.read_bytes()).predict(places[3000:], return_std=True)
+    kriging = pickle.loads(first_kriging.read_bytes())
+    mean, std = kriging.predict(places[3000:], return_std=True)
     yield "kriging, mean", mean
     yield "kriging, std", std
+    yield "kriging, dense map", kriging.predict(np.mgrid[:3:0.03, :3:0.03].reshape(2, -1).T)
 
     model = FFCCRFRegressor(
         [("sensor", PredictionColumn(2))],
@@ -79,8 +84,8 @@ def main(path):
         name: np.linalg.norm(values - saved[name]) / np.linalg.norm(saved[name])
         for name, values in computed
     }
-    worst = max(errors, key=errors.get)
-    print(f"Largest relative difference: {errors[worst]:.1e} ({worst})")
+    worst = sorted(errors, key=errors.get, reverse=True)[:4]
+    print("Largest relative differences:", *(f"{errors[n]:.1e} ({n})" for n in worst), sep="\n  ")
     failed = [name for name, error in errors.items() if not error <= LOOSER.get(name, TOLERANCE)]
     if failed:
         sys.exit(f"These differ from the first build: {failed}")

@@ -4,6 +4,7 @@ python time_builds.py against wine python.exe
 python time_builds.py threads
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -42,56 +43,59 @@ def jobs():
     }
 
 
-def seconds(job, clock):
-    start, count = clock(), 0
-    while (elapsed := clock() - start) < SECONDS_PER_SAMPLE:
+def seconds(job):
+    """Return one call's time on the clock, in user code, and on the processor in all."""
+
+    def clocks():
+        return np.array([time.perf_counter(), os.times().user, time.process_time()])
+
+    start, count = clocks(), 0
+    while (elapsed := clocks() - start)[2] < SECONDS_PER_SAMPLE:
         job()
         count += 1
     return elapsed / count
 
 
-def report(titles, timers, names):
-    """Print and return each job's ratio of two timers, from the best of interleaved rounds."""
-    print(f"| job | {titles[0]}, ms | {titles[1]}, ms | ratio |\n|---|---|---|---|")
-    ratios = {}
-    for name in names:
-        first, second = np.min([[timer(name) for timer in timers] for _ in range(N_ROUNDS)], axis=0)
-        ratios[name] = first / second
-        print(f"| {name} | {1e3 * first:.1f} | {1e3 * second:.1f} | {ratios[name]:.2f} |")
-    return ratios
-
-
 def serve():
     work = jobs()
     for name in sys.stdin:
-        print(seconds(work[name.strip()], time.process_time), flush=True)
+        print(*seconds(work[name.strip()]), flush=True)
 
 
 def against(*python):
-    work, pipe = jobs(), subprocess.PIPE
-    with subprocess.Popen(
-        [*python, __file__, "serve"], stdin=pipe, stdout=pipe, text=True
-    ) as other:
+    """Judge the time in user code, which the compiler decides, and print the total beside it.
 
-        def theirs(name):
-            print(name, file=other.stdin, flush=True)
-            return float(other.stdout.readline())
-
-        timers = theirs, lambda name: seconds(work[name], time.process_time)
-        ratios = report(("other build", "native"), timers, work)
-    if slow := [name for name, ratio in ratios.items() if ratio > SLOWEST_RATIO]:
+    The rest is the system's price for fresh memory. Linux keeps freed blocks and has huge pages,
+    while wine maps every large array anew.
+    """
+    command, pipe, slow = [*python, __file__, "serve"], subprocess.PIPE, []
+    print("| job | native, ms | ratio in user code | ratio in all |\n|---|---|---|---|")
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as other:
+        for name, job in jobs().items():
+            rounds = []
+            for _ in range(N_ROUNDS):
+                print(name, file=other.stdin, flush=True)
+                rounds.append([np.array(other.stdout.readline().split(), float), seconds(job)])
+            theirs, ours = np.median(rounds, axis=0)
+            _, user, total = theirs / ours
+            print(f"| {name} | {1e3 * ours[2]:.1f} | {user:.2f} | {total:.2f} |", flush=True)
+            slow += [name] * bool(user > SLOWEST_RATIO)
+    if slow:
         sys.exit(f"These take over {SLOWEST_RATIO} times the native build's time: {slow}")
 
 
 def threads():
-    work = jobs()
-
-    def on(n_threads, name):
+    def on(n_threads, job):
         with threadpool_limits(n_threads, "openmp"):
-            return seconds(work[name], time.perf_counter)
+            return seconds(job)[0]
 
-    gains = report(("one thread", "two threads"), (partial(on, 1), partial(on, 2)), work)
-    mean = np.exp(np.mean(np.log(list(gains.values()))))
+    gains = []
+    print("| job | one thread, ms | two threads, ms | gain |\n|---|---|---|---|")
+    for name, job in jobs().items():
+        one, two = np.min([[on(1, job), on(2, job)] for _ in range(N_ROUNDS)], axis=0)
+        gains.append(one / two)
+        print(f"| {name} | {1e3 * one:.1f} | {1e3 * two:.1f} | {one / two:.2f} |", flush=True)
+    mean = np.exp(np.mean(np.log(gains)))
     print(f"Geometric mean: {mean:.2f}")
     if mean < LEAST_GAIN:
         sys.exit(f"The second thread gains less than {LEAST_GAIN} times. Are two cores free?")

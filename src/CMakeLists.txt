@@ -11,6 +11,10 @@ find_package(Threads REQUIRED)
 if(MINGW AND CMAKE_SIZEOF_VOID_P EQUAL 8)
   add_compile_definitions(MS_WIN64=)
 endif()
+# Zig turns -O3 into -O2 and keeps the frame pointer, unless its clang is told directly.
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  add_compile_options("$<$<CONFIG:Release>:SHELL:-Xclang -O3 -fomit-frame-pointer>")
+endif()
 
 # Compile one Cython module, given as its path below src/ without the ending.
 function(add_cython_module path)
