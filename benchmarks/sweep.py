@@ -124,9 +124,10 @@ def main() -> None:
         :: 29 if arguments.quick else arguments.every
     ]
     results = pd.DataFrame([run_case(case, seed) for seed, case in cases])
-    parts = [("all", results), *results.groupby("base", sort=False)]
-    parts += [(f"transformer: {name}", part) for name, part in results.groupby("transformer")]
-    parts += [(name, results[results[name]]) for name in Case._fields[2:]]
+    positive = results[~results["zeros"]]
+    parts = [("all positive", positive), *positive.groupby("base", sort=False)]
+    parts += [(f"transformer: {name}", part) for name, part in positive.groupby("transformer")]
+    parts += [(name, results[results[name]]) for name in Case._fields[2:] if any(results[name])]
     print_table([summarize(*part) for part in parts], title="Mean over the truth's; 90% intervals")
     is_off = (abs(results["mean"] - 1) > 0.1) | (results["coverage"] < 0.75)
     if len(flagged := results[is_off | (results["warnings"] > 0)]):

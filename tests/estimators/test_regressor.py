@@ -37,8 +37,9 @@ def test_scikit_learns_checks(neighbors):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_scikit_learns_checks_with_the_default_parts():
-    assert failed_checks(FFCCRFRegressor(neighbors="train", cv=2)) == {}
+def test_scikit_learns_checks_with_no_arguments():
+    # Rows that are predicted together inform each other.
+    assert set(failed_checks(FFCCRFRegressor())) <= {"check_methods_subset_invariance"}
 
 
 def test_named_parts_are_parameters():

@@ -214,3 +214,21 @@ def test_draws_follow_a_skew_without_a_transformer():
     assert_allclose(
         np.mean(model.predict_quantiles([[1.0]], SHARES) > draws.T, 0), SHARES, atol=0.01
     )
+
+
+@pytest.mark.parametrize(
+    "transformer", ["log1p", QuantileTransformer(n_quantiles=50, output_distribution="normal")]
+)
+def test_many_zeros_and_noisy_labels_together(transformer):
+    X, truth = rain(1500, 0, floor=0)
+    y_std = np.where(np.arange(1500) % 3, 50.0, 0)
+    y = np.maximum(np.random.default_rng(2).normal(truth, y_std), 0)
+    mean = linear(transformer).fit(X, y, y_std=y_std).predict(X)
+    assert mean.mean() == pytest.approx(y.mean(), rel=0.05)
+    assert np.std(mean - truth) < 0.65 * truth.std()
+
+
+def test_an_interval_holds_the_zeros_although_the_inverse_rounds():
+    (X, y), (new, truth) = rain(600, 0, 1e-4), rain(600, 1, 1e-4)
+    low = linear(PowerTransformer()).fit(X, y).predict_quantiles(new, 0.05)[:, 0]
+    assert np.mean(low <= truth) > 0.93

@@ -15,6 +15,7 @@ from ffccrf._estimators.regression.distribution import Distribution
 from ffccrf._estimators.regression.transform import LabelTransform
 from ffccrf._gaussian.error_shape import ErrorShape, quadrature
 from ffccrf._gaussian.label_noise import given_the_others
+from ffccrf._support.label_noise import label_weights
 from ffccrf._support.sampling import sample_rows
 from ffccrf._support.types import Floats, Indices
 
@@ -30,21 +31,18 @@ def matched_to_labels(
     if len(rows) < 2 * _N_FOLDS:
         return transform
     forecasts = held_out.modelled(scores, sample)
-    labels, worth = bases.data.y[rows], np.ones(len(rows))
-    if bases.data.y_std is not None:
-        # Forecasts are of the true values, which spread less than their noisy labels do.
-        centre = forecasts @ weights
-        variance = np.square(forecasts - centre[:, None]) @ weights + 1e-300
-        worth = variance / (variance + bases.data.y_std[rows] ** 2)
-        labels = np.where(worth < 1, centre + np.sqrt(worth) * (labels - centre), labels)
+    y, labels, worth = bases.rows.given_y[rows], bases.data.y[rows], np.ones(len(rows))  # type: ignore[index]
+    everyone, means = np.arange(len(rows)), np.empty(len(rows))
 
     def matched(among: Indices) -> LabelTransform:
         return replace(transform, knots=_knots(forecasts[among], weights, labels[among]))
 
-    everyone, means = np.arange(len(rows)), np.empty(len(rows))
+    if (y_std := bases.rows.given_y_std) is not None:
+        guess = matched(everyone).of_forecasts(forecasts) @ weights
+        worth = label_weights(y - guess, y_std[rows] ** 2)
+        labels = transform.checked(_like_true_values(y, worth, guess), "y")
     for test in np.array_split(everyone, _N_FOLDS):
         means[test] = matched(np.delete(everyone, test)).of_forecasts(forecasts[test]) @ weights
-    y = bases.rows.given_y[rows]  # type: ignore[index]
     errors, plain_errors = means - y, transform.inverse(forecasts) @ weights - y
     # The map is learned from the labels, and adds their noise where the inverse is right as it is.
     is_biased = abs(worth @ plain_errors) > np.linalg.norm(worth * errors)
@@ -58,6 +56,13 @@ def given_other_labels(bases: Bases, field: CandidateField) -> tuple[Indices, Di
     centre, shape = field.nodes.labels - errors, ErrorShape.normal()
     forecasts = Distribution(centre, variance, 0.0, centre, shape, bases.label_scale, None)
     return np.arange(len(errors)), forecasts
+
+
+def _like_true_values(y: Floats, worth: Floats, guess: Floats) -> Floats:
+    """Draw noisy labels towards their guesses, until they spread as little as the truth does."""
+    above, guess = y - y.min(), np.maximum(guess - y.min(), 0)
+    guess *= worth @ above / (worth @ guess or 1.0)
+    return np.minimum(y.min() + guess + np.sqrt(worth) * (above - guess), y.max())
 
 
 def _knots(forecasts: Floats, weights: Floats, labels: Floats) -> Floats:

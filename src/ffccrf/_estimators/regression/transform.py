@@ -98,7 +98,9 @@ class LabelTransform(Stored):
         values = self.inverse(mapped)
         # An interval that starts a rounding error above the least label would miss every zero.
         for label in self.labels:
-            values[np.abs(values - label) <= 1e-12 * (abs(label) or self.labels[1])] = label
+            values[np.abs(values - label) <= (1e-8 * abs(label) or 1e-12 * np.ptp(self.labels))] = (
+                label
+            )
         return values
 
     def of_errors(self, y: Floats, y_std: Floats) -> Floats:
@@ -127,8 +129,8 @@ class LabelTransform(Stored):
         probes = edge + span * np.append(0, np.geomspace(1e-4, _TRUSTED_RANGES, 200))
         with warnings.catch_warnings(action="ignore"):
             values = self.inverse(probes)
-        moved = np.abs(values[1:] - values[0]) <= _TRUSTED_RANGES * np.ptp(self.labels)
-        sane = moved & (np.sign(span) * np.diff(values) >= 0)
+            moved = np.abs(values[1:] - values[0]) <= _TRUSTED_RANGES * np.ptp(self.labels)
+            sane = moved & (np.sign(span) * np.diff(values) >= 0)
         # One step short, as the turn may lie between two probes.
         return float(probes[max(np.append(sane, False).argmin() - 1, 0)])
 
