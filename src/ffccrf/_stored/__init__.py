@@ -9,6 +9,7 @@ from typing import Any
 from ffccrf._base_models.encoder import TableEncoder
 from ffccrf._stored.calibration import calibration_of_format_1, upgrade_calibration_of_format_2
 from ffccrf._stored.defaults import BoostedLinear
+from ffccrf._stored.regression import upgrade_regression_of_format_2
 from ffccrf._support.pickling import blank
 
 __all__ = ["FORMAT_VERSION", "BoostedLinear", "TableEncoder", "blank", "upgraded"]
@@ -29,6 +30,7 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
         state["_fitted"] = _from_format_1(state.pop("_memory"))
     if version == 2 and "_fitted" in state:
         upgrade_calibration_of_format_2(state["_fitted"], state["beta_"])
+        upgrade_regression_of_format_2(state["_fitted"], state["estimators_"])
     return state
 
 
@@ -49,7 +51,7 @@ def _from_format_1(old: dict[str, Any]) -> Any:
         kernels=_built("KernelSet", named=old["kernels"], backend=old["backend"]),
         seed=old["seed"],
         calibration=None if old["curves"] is None else calibration_of_format_1(old["curves"]),
-        training=old["rows"] and _built("TrainingRows", **old["rows"]),
+        kept_rows=old["rows"],
     )
 
 

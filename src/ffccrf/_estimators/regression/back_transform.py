@@ -23,9 +23,16 @@ _MAX_ROWS, _N_FOLDS, _N_KNOTS = 10_000, 5, 65
 
 
 def matched_to_labels(
-    transform: LabelTransform, bases: Bases, rows: Indices, held_out: Distribution
+    transform: LabelTransform,
+    bases: Bases,
+    y_std: Floats | None,
+    rows: Indices,
+    held_out: Distribution,
 ) -> LabelTransform:
-    """Return the transform with that map, if the plain inverse is biased and the map errs less."""
+    """Return the transform with that map, if the plain inverse misses the labels' total.
+
+    `y_std` is in the units of y, and must not depend on how a label came out.
+    """
     sample = np.random.default_rng(0).permutation(sample_rows(len(rows), _MAX_ROWS))
     rows, (scores, weights) = rows[sample], quadrature()
     if len(rows) < 2 * _N_FOLDS:
@@ -37,7 +44,7 @@ def matched_to_labels(
     def matched(among: Indices) -> LabelTransform:
         return replace(transform, knots=_knots(forecasts[among], weights, labels[among]))
 
-    if (y_std := bases.rows.given_y_std) is not None:
+    if y_std is not None:
         guess = matched(everyone).of_forecasts(forecasts) @ weights
         worth = label_weights(y - guess, y_std[rows] ** 2)
         labels = transform.checked(_like_true_values(y, worth, guess), "y")
@@ -45,9 +52,9 @@ def matched_to_labels(
         means[test] = matched(np.delete(everyone, test)).of_forecasts(forecasts[test]) @ weights
     errors, plain_errors = means - y, transform.inverse(forecasts) @ weights - y
     # The map is learned from the labels, and adds their noise where the inverse is right as it is.
-    is_biased = abs(worth @ plain_errors) > np.linalg.norm(worth * errors)
-    is_better = worth @ errors**2 < worth @ plain_errors**2
-    return matched(everyone) if is_biased and is_better else transform
+    bias, chance = abs(worth @ plain_errors), np.linalg.norm(worth * errors)
+    standard_errors = 1 if worth @ errors**2 < worth @ plain_errors**2 else 3
+    return matched(everyone) if bias > standard_errors * chance else transform
 
 
 def given_other_labels(bases: Bases, field: CandidateField) -> tuple[Indices, Distribution]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -77,15 +78,19 @@ class FittedRegression(Stored):
     kernels: KernelSet
     seed: int
     calibration: Calibration | None
-    training: TrainingRows | None
+    # The fields of the `TrainingRows`, if new rows may be linked to them.
+    kept_rows: dict[str, Any] | None
     transform: LabelTransform | None = None
     # Unknown in format 1, whose draws do not need it.
     n_labels: int = 0
     # The names of the base models that were given no weight, and that the calibration never saw.
     idle: tuple[str, ...] = ()
-    # The names of those that answer in y's units, under a transform. Before format 3, None: then
-    # they were the models that came fitted.
-    in_y_units: tuple[str, ...] | None = None
+    # The names of those that answer in y's units, under a transform.
+    in_y_units: tuple[str, ...] = ()
+
+    @property
+    def training(self) -> TrainingRows | None:
+        return None if self.kept_rows is None else TrainingRows(**self.kept_rows)
 
     @cached_property
     def labelled(self) -> LabelledRows | None:

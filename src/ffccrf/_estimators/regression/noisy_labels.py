@@ -5,6 +5,8 @@ less precise the lower it came out. Both biases go if the transformer is made st
 estimate of the true value, as a generalised linear model does for its working response.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ffccrf._estimators.regression.transform import LabelTransform
@@ -18,17 +20,22 @@ _ROUNDS = 6
 _LEAST_SLOPE = 0.01
 
 
+class WorkingLabels(NamedTuple):
+    # On the modelled scale.
+    values: Floats
+    errors: Floats
+    # In y's units: the y_std that each label would have had if it had come out as guessed.
+    typical_y_std: Floats
+
+
 def working_labels(
     transform: LabelTransform, y: Floats, y_std: Floats, guess: Floats
-) -> tuple[Floats, Floats]:
-    """Return the labels and their errors on the modelled scale. Exact labels are just transformed.
-
-    `guess` is a prediction of each label on that scale, made without it.
-    """
+) -> WorkingLabels:
+    """Exact labels are just transformed. `guess` predicts each label without it, on that scale."""
     plain = transform.checked(y, "y")
     labels, errors, worth = plain, transform.of_errors(y, y_std), np.ones(len(y))
     if not (reach := np.ptp(plain)):
-        return labels, errors
+        return WorkingLabels(labels, errors, y_std)
     least_slope = _LEAST_SLOPE * np.median(y[y > y.min()] - y.min()) / reach
     for _ in range(_ROUNDS):
         # The guess was learned from plainly transformed labels, and shares their bias.
@@ -45,7 +52,7 @@ def working_labels(
         moved = transform.checked(worth * y + (1 - worth) * expected, "y")
         # On a straight line, a wild label would go far enough to upset a model that weighs none.
         labels = np.clip(start + (moved - start) / worth, plain.min() - reach, plain.max() + reach)
-    return np.where(y_std > 0, labels, plain), errors
+    return WorkingLabels(np.where(y_std > 0, labels, plain), errors, errors * at_guess)
 
 
 def _straightened(

@@ -104,10 +104,7 @@ class Predictor(NamedTuple):
             y_known = transform.checked(y_known, "y_known")
         groups, position = fitted.schema.groups(table), fitted.schema.group_position
         base_rows = BaseRows(table, position, groups, y_known, transform=transform, given_y=given)
-        in_y_units = fitted.in_y_units
-        if in_y_units is None:
-            in_y_units = tuple(m.name for m in self.models if transform and m.is_fitted)
-        bases = predict_base_models(self.models, base_rows, in_y_units, with_variance)
+        bases = predict_base_models(self.models, base_rows, fitted.in_y_units, with_variance)
         predictions = {m.name: b.values for m, b in zip(self.models, bases, strict=True)}
         coordinates = Coordinates(table, predictions, fitted.schema.group_position)
         values = coordinates.read(fitted.kernels.named)

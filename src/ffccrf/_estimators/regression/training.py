@@ -49,8 +49,9 @@ def train(
     splits = split_rows(options, data, given, holds_out)
     rows = data.base_rows(transform=transform, given_y=y, given_y_std=y_std)
     listed, bases = fit_bases(options, data, rows, splits, given)
+    typical_y_std = None
     if transform is not None and y_std is not None:
-        modelled, errors = working_labels(transform, y, y_std, bases.blend)
+        modelled, errors, typical_y_std = working_labels(transform, y, y_std, bases.blend)
         listed, bases = fit_bases(
             options, data, replace(rows, y=modelled, y_std=errors), splits, given
         )
@@ -64,7 +65,7 @@ def train(
     # Weights that the user fixed stay as they are.
     if options.optimizer is not None:
         bases, field = without_idle_models(bases, field)
-    fitted = _finish(options, bases, field, transform)
+    fitted = _finish(options, bases, field, transform, typical_y_std)
     return Trained(
         [(model.name, model.model) for model in listed],
         *with_zero_weights(listed, bases, fitted, field.learned),
@@ -98,13 +99,13 @@ def _finish(
     bases: Bases,
     field: CandidateField,
     transform: LabelTransform | None,
+    typical_y_std: Floats | None,
 ) -> FittedRegression:
     calibrates = options.variance == "calibrated"
     calibration, held_out = calibrate(options, bases, field) if calibrates else (None, None)
     if transform is not None:
-        transform = matched_to_labels(
-            transform, bases, *held_out or given_other_labels(bases, field)
-        )
+        forecasts = held_out or given_other_labels(bases, field)
+        transform = matched_to_labels(transform, bases, typical_y_std, *forecasts)
     keeps_rows = options.neighbors != "batch" and field.kernels.named
     return FittedRegression(
         bases.data.schema,
@@ -112,7 +113,7 @@ def _finish(
         field.kernels,
         bases.data.seed,
         calibration,
-        TrainingRows.of(field.nodes, field.values) if keeps_rows else None,
+        TrainingRows.of(field.nodes, field.values)._asdict() if keeps_rows else None,
         transform,
         len(bases.data.y),
         in_y_units=tuple(m.name for m in bases.models if transform and m.in_y_units),

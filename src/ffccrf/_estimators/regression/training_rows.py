@@ -1,18 +1,16 @@
 """The training rows that a fitted regressor keeps, to link new rows to."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ffccrf._estimators.kernel_set import KernelSet
 from ffccrf._gaussian.nodes import Nodes
 from ffccrf._graph.training_sums import LabelledRows
-from ffccrf._support.pickling import Stored
 from ffccrf._support.types import Column, Floats, Indices
 
 
-@dataclass(frozen=True)
-class TrainingRows(Stored):
+class TrainingRows(NamedTuple):
     """The training rows' kernel columns and groups, and their standardised labels and blend."""
 
     columns: dict[Column, Floats]
