@@ -138,3 +138,12 @@ def test_score_counts_the_labelled_rows_alone():
         model.score(X, 0 * FEW - 1)
     with pytest.raises(ValueError, match="type that it had in fit"):
         model.score(X, IN_TURN.astype(str))
+
+
+def test_labels_alone_must_prove_that_new_rows_inform_each_other():
+    """Held-out labels lie far apart, so a chance weight among them would spoil a dense map."""
+    near = [("near", GaussianKernel(["u", "v"], 1.5))]
+    for seed in range(5):
+        X, y, _ = visits(150, 1, seed)
+        model = FFCCRFClassifier(SENSOR, near, objective="predictive", random_state=0).fit(X, y)
+        assert not model.batch_beta_.any()
