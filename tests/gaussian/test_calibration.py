@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold
 
 from ffccrf import GaussianKernel
 from ffccrf._gaussian.calibration import Evidence, HeldOut, fit_curve
-from ffccrf._gaussian.error_shape import ErrorShape
+from ffccrf._gaussian.error_shape import ErrorShape, quadrature
 
 
 def surface(n_rows, seed, side=30):
@@ -231,3 +231,13 @@ def test_a_thin_call_is_covered_although_the_training_rows_were_dense():
     model = calibrated(neighbors="batch", bandwidth=0.2).fit(*sensed(3000, 0))
     held = [coverage(model, *sensed(40, seed)) for seed in range(1, 11)]
     assert np.mean(held) == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_shape_is_centred_unless_rare_errors_decide_its_mean():
+    rng, levels = np.random.default_rng(0), np.tile([-1.0, 1.0], 1000)
+    weights = quadrature()[1]
+    biased = ErrorShape.fit(rng.normal(0.6 * levels, 0.8), levels).centred().quantiles
+    assert_allclose(biased @ weights, 0, atol=1e-12)
+    assert_allclose(biased**2 @ weights, 1, rtol=0.08)
+    mostly_zero = ErrorShape.fit(10.0 * (rng.random(2000) < 0.03) - 0.2, levels)
+    assert_allclose(mostly_zero.centred().quantiles, mostly_zero.quantiles)

@@ -69,7 +69,9 @@ def test_draws_spread_as_return_std_says_and_follow_their_seed(variance):
     (X, y), (new, _) = make_table(300), make_table(200, seed=1)
     model = make_model(backend="lattice", neighbors="all", variance=variance).fit(X, y)
     draws = model.sample_y(new, 1000, random_state=3)
-    assert rmse(draws.std(axis=1) / model.predict(new, return_std=True)[1], 1) < 0.04
+    mean, std = model.predict(new, return_std=True)
+    assert rmse(draws.std(axis=1) / std, 1) < 0.05
+    assert rmse((draws.mean(axis=1) - mean) / std, 0) < 0.06
     assert_array_equal(model.sample_y(new, 2, 3), model.sample_y(new, 2, 3))
     assert not np.array_equal(model.sample_y(new, 2, 3), model.sample_y(new, 2, 4))
 

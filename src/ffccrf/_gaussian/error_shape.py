@@ -14,6 +14,8 @@ _ROWS_PER_BAND, _MAX_BANDS = 150, 5
 _PRIOR_ROWS = 30
 # A quantile is read off the errors only where so many lie beyond it.
 _TAIL_ROWS = 4
+# With more skew, as among many zeros, errors too rare to be seen decide the mean.
+_MOST_SKEW = 2.5
 
 
 class ErrorShape(NamedTuple):
@@ -41,6 +43,15 @@ class ErrorShape(NamedTuple):
             return cls(np.zeros(1), overall[None])
         centres = np.array([np.median(levels[band]) for band in bands])
         return cls(centres, np.array([_shrunk(errors[band], overall, worth) for band in bands]))
+
+    def centred(self) -> "ErrorShape":
+        """Return the shape with a mean of 0 at each level, and the same mean square."""
+        weights = quadrature()[1][:, None]
+        about = self.quantiles - self.quantiles @ weights
+        variances = about**2 @ weights
+        if (np.abs(about**3 @ weights) >= _MOST_SKEW * variances**1.5).any():
+            return self
+        return self._replace(quantiles=about * np.sqrt(self.quantiles**2 @ weights / variances))
 
     def at(self, scores: Floats, levels: Floats) -> Floats:
         """Map normal scores, (c,) or (n, c), to the (n, c) errors of rows at these levels."""

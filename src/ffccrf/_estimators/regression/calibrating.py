@@ -65,6 +65,8 @@ def calibrate(
 
     samples = [sample(outcome) for outcome in (first, *others)]
     curves, (shape, *_) = zip(*map(fit_curve, samples, _TRUSTED_NARROWING), strict=True)
+    # Under a transformer the mean is read off the shape. Otherwise it is the prediction.
+    shape = shape.centred() if bases.rows.transform is None else shape
     calibration = Calibration(
         tuple(curve._asdict() for curve in curves),
         tuple(shape),
