@@ -13,7 +13,7 @@
 namespace ffccrf {
 
 constexpr size_t MAX_TERMS = 8;
-constexpr int SWEEP_ROWS = 32;  // Two such tiles share the first-level cache with the vertices.
+constexpr int SWEEP_ROWS = 64;  // Such a tile shares the first-level cache with the vertices.
 constexpr int UNROLLED_FOR_SWEEP = 5;  // The dimensions of a colour picture.
 
 // One kernel's part in the logits: (sliced sums - weight * self_weights * beliefs) @ compatibility.
@@ -126,8 +126,12 @@ class Sweeper {
     FFCCRF_INLINE Tile tile_of(size_t t, size_t row, int first, int count, const Signal& signal) {
         const Shard& shard = *places_[t].shard;
         const Fraction* block = shard.fractions(row);
-        return {block + first, row + first, count, shard.n_vertices,
-                Lookahead(block + first * (2 * shard.d + 1), signal, row + first)};
+        Tile tile{block + first, row + first, count, shard.n_vertices,
+                  Lookahead(block + first * (2 * shard.d + 1), signal, row + first)};
+        // Only the tile's first stage requests the logits.
+        const Signal& earliest = sweep_.slices ? sweep_.terms[0].received : sweep_.terms[0].sent;
+        if (&signal != &earliest) tile.lookahead.row_bytes = tile.lookahead.used_bytes = 0;
+        return tile;
     }
 
     void update_tile(size_t row, int first, int count, bool is_last) {
