@@ -38,6 +38,16 @@ def test_the_segmentation_scores_leave_void_out():
     assert scores["Log-loss"] == pytest.approx(-np.log([0.5, 0.5, 0.025, 0.5]).mean())
 
 
+def test_the_peers_temperature_undoes_its_overconfidence():
+    from segmentation import tempered
+
+    generator = torch.Generator().manual_seed(0)
+    truth = torch.randn(1, 3, 100, 100, generator=generator).log_softmax(dim=1)
+    labels = (torch.rand(1, 1, 100, 100, generator=generator) > truth.exp().cumsum(1)).sum(1)
+    refine = tempered(lambda logits, _: 4 * logits, [(truth, None, labels)])
+    assert (refine(truth, None).exp() - truth.exp()).abs().max() < 0.05
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.usefixtures("_segmented")
 def test_the_step_benchmark_reports_memory_and_times(run_benchmark, table_rows):

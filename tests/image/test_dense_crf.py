@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -71,6 +74,17 @@ def test_labels_agree_with_pydensecrf_on_a_photograph():
     theirs = np.argmax(field.inference(5), axis=0).reshape(height, width)
     assert np.mean(probabilities.argmax(axis=-1) == theirs) < 0.7
     assert np.mean(dense_crf(probabilities, image).argmax(axis=-1) == theirs) > 0.97
+
+
+@pytest.mark.parametrize("zero_unsure", [True, False])
+def test_the_guides_recipes_for_hard_labels_are_pydensecrfs(zero_unsure):
+    unary_from_labels = pytest.importorskip("pydensecrf.utils").unary_from_labels
+    guide = (Path(__file__).parents[2] / "docs/guide/dense-crf.md").read_text("utf-8")
+    [recipe] = re.findall(rf"^\| `{zero_unsure}` \|.*\| `(.*)` \|$", guide, re.MULTILINE)
+    labels = np.arange(12).reshape(3, 4) % (3 + zero_unsure)
+    found = dense_crf(eval(recipe, {"np": np, "n": 3, "labels": labels}), labels, n_steps=0)
+    expected = np.exp(-unary_from_labels(labels, 3, 0.7, zero_unsure))
+    assert_allclose(found.reshape(12, 3), expected.T, rtol=1e-6)
 
 
 def test_an_image_in_zero_to_one_gives_the_same():
