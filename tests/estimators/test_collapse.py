@@ -33,7 +33,7 @@ def test_it_is_silent_where_the_bound_costs_nothing(variance):
 
 def test_it_warns_where_the_base_model_alone_does_better():
     rng, site = np.random.default_rng(0), np.arange(450) // 3
-    X = rng.uniform(0, 8, (150, 2))[site]
+    X = rng.uniform(0, 8, (150, 2))[site] + rng.normal(0, 0.01, (450, 2))
     y = rng.normal(np.sin(X[:, 0]) * np.cos(X[:, 1]) + rng.normal(0, 0.3, 150)[site], 0.3)
     near = GaussianKernel([0, 1], 0.5, on="residuals")
     model = FFCCRFRegressor([("kriging", LocalKriging())], [("near", near)], random_state=0)

@@ -7,6 +7,7 @@ from scipy.special import expit, logit
 from scipy.stats import norm
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, PoissonRegressor
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import FunctionTransformer, PowerTransformer, QuantileTransformer
 
 from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
@@ -94,7 +95,7 @@ def test_a_frozen_model_predicts_in_the_units_of_y():
     assert model.predict([[1.0]])[0] == pytest.approx(np.exp(2.18), rel=0.06)
 
 
-def test_novelty_widens_a_row_and_leaves_its_mean_finite():
+def test_extrapolation_widens_a_row_and_leaves_its_mean_finite():
     model = linear("log").fit(*prices(2000))
     mean, std = model.predict([[8.0]], return_std=True)
     assert mean[0] == pytest.approx(np.exp(9.18), rel=0.3)
@@ -232,3 +233,13 @@ def test_an_interval_holds_the_zeros_although_the_inverse_rounds():
     (X, y), (new, truth) = rain(600, 0, 1e-4), rain(600, 1, 1e-4)
     low = linear(PowerTransformer()).fit(X, y).predict_quantiles(new, 0.05)[:, 0]
     assert np.mean(low <= truth) > 0.93
+
+
+def test_between_clusters_of_labels_the_mean_is_that_of_the_draws():
+    rng = np.random.default_rng(0)
+    X = (rng.uniform(0, 1, 400) + 4 * (np.arange(400) % 3))[:, None]
+    y = np.exp(np.sin(X[:, 0]) + rng.normal(0, 0.1, 400))
+    model = linear("log", [("near", GaussianKernel([0], 0.1, on="residuals"))])
+    model.set_params(line=KNeighborsRegressor()).fit(X, y)
+    new = [[2.5], [6.5]]
+    assert_allclose(model.sample_y(new, 40_000).mean(axis=1), model.predict(new), rtol=0.04)

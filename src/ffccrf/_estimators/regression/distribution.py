@@ -40,11 +40,11 @@ class Distribution:
             values = self._values(scores, deviation, rows)
             mean[rows] = values @ weights
             std[rows] = np.sqrt(np.square(values - mean[rows, None]) @ weights)
-        # Novelty widens a row, but must not carry its mean up an exponential.
-        if len(novel := np.flatnonzero(self.added)):
+        # Extrapolation widens a row, but must not carry its mean up an exponential.
+        if len(outside := np.flatnonzero(self.added)):
             usual = np.sqrt(self.usual)
-            for block in gen_batches(len(novel), _BLOCK_ROWS):
-                mean[novel[block]] = self._values(scores, usual, novel[block]) @ weights
+            for block in gen_batches(len(outside), _BLOCK_ROWS):
+                mean[outside[block]] = self._values(scores, usual, outside[block]) @ weights
         return mean, std
 
     def quantiles(self, scores: Floats) -> Floats:

@@ -76,6 +76,11 @@ class Calibration(Stored):
             # guess need be worse than the labels' mean, whose variance is 1.
             at_edge = usual[beyond] * self.farthest / evidence.variance[beyond]
             usual[beyond] = np.minimum(usual[beyond], np.maximum(at_edge, 1.0))
+        if self.places is not None:
+            # A row far from the labels is still within the training range, so under a transformer
+            # this part counts in its mean too.
+            remote = evidence.extrapolation.pop("remote")
+            usual = usual + first.extrapolation_weights.get("remote", 1.0) * remote
         return usual, first.added(evidence)
 
     def untried_future(self, table: Table) -> int | None:
