@@ -1,6 +1,8 @@
 """OpenCV's edge-aware filters, given a task as a user of each would give it."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 
 import cv2
@@ -9,8 +11,7 @@ from numpy.typing import NDArray
 
 SMOOTHER_GRID = list(product((3, 10, 30, 100, 300, 1000, 3000), (2, 4, 8, 16, 32)))
 # Bandwidths in position and in brightness, and λ.
-SOLVER_GRID = list(product((4, 8, 16), (4, 16), (0.1, 4, 128)))
-Peer = Callable[..., NDArray]
+SOLVER_GRID = list(product((4, 8, 16, 32), (6, 16), (0.3, 8, 128)))
 
 cv2.setNumThreads(1)
 
@@ -41,4 +42,21 @@ def bilateral_solver(
     """Solve with the mask as the confidence. Only a build with Eigen has this filter."""
     values, known = enlarged(target, guide)
     solver = cv2.ximgproc.createFastBilateralSolverFilter(guide, spatial, luma, luma, strength)
-    return np.reshape(solver.filter(values, known), guide.shape[:2] + target.shape[2:])
+    # A cell of its grid that no known pixel reaches gets 0, so 0 is made the mean.
+    mean = values.sum(axis=(0, 1), dtype=float) / known.sum()
+    with _silenced():
+        solved = solver.filter(values - mean.astype(np.float32), known)
+    return np.reshape(np.atleast_3d(solved) + mean, guide.shape[:2] + target.shape[2:])
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Discard what native code prints, as the solver does at each call."""
+    saved = os.dup(1)
+    try:
+        with open(os.devnull, "w") as sink:
+            os.dup2(sink.fileno(), 1)
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -3,6 +3,8 @@ import pytest
 from PIL import Image
 from skimage.data import camera
 
+from ffccrf.image._denoiser_weights import MIXING
+
 
 @pytest.fixture
 def photographs(dataset_file):
@@ -49,3 +51,26 @@ def test_depth_upsampling_finds_the_edges(run_benchmark, table_rows, dataset_fil
     rows = table_rows(run_benchmark("depth"))
     assert len(rows) == 3
     assert all(float(row["FF-CCRF"]) < float(row["Bicubic"]) / 2 for row in rows)
+
+
+@pytest.mark.usefixtures("photographs")
+def test_denoise_is_scored_with_and_without_the_field(run_benchmark, table_rows):
+    rows = table_rows(run_benchmark("denoise", "--no-peer"))
+    assert [row["σ"] for row in rows] == ["25", "15", "50", "25"]
+    assert all(float(row["denoise"]) > 22 for row in rows)
+    assert any(row["denoise"] != row["Without the field"] for row in rows)
+
+
+@pytest.mark.usefixtures("photographs")
+def test_learning_prints_a_module_like_the_shipped_weights(run_benchmark):
+    learned = {}
+    exec(run_benchmark("learn_denoiser"), learned)
+    assert learned["MIXING"].shape == learned["MIXING_WITHOUT_FIELD"].shape == MIXING.shape
+    assert 0 < learned["BETA"] < 10
+
+
+def test_refine_beats_the_smoother_on_made_scenes(run_benchmark, table_rows):
+    pytest.importorskip("cv2")
+    rows = table_rows(run_benchmark("refine", "--development"))
+    [summary] = [row for row in rows if row.get("refine over") == "Smoother"]
+    assert float(summary["RMSE"]) < 1

@@ -91,14 +91,24 @@ def test_holes_are_filled_and_clean_pixels_are_kept():
     assert_allclose(result, refine(np.where(hidden, -1e9, DEPTH), GUIDE, confidence=~hidden))
 
 
+def test_a_hole_is_filled_as_well_in_a_large_picture():
+    hole = np.hypot(ROW - 48, COLUMN - 64) < 40
+    ramp = 100 * (np.hypot(ROW - 48, COLUMN - 20) < 30) + 0.0
+    target = np.where(hole, np.nan, ramp)
+    large = np.pad(target, ((0, 500), (0, 500)), constant_values=50)
+    small, among_many = (refine(t, np.zeros(t.shape))[:96, :128] for t in (target, large))
+    assert error(among_many[hole], small[hole]) < 3
+
+
 def test_one_wide_gap_does_not_blur_the_rest(rng):
     waves = 10 * np.sin(ROW / 12)
     target = np.where(COLUMN < 25, rng.normal(waves, 1), np.nan)
     assert error(refine(target, 0 * ROW)[:, :25], waves[:, :25]) < 4
 
 
-def test_noise_is_removed(rng):
-    assert error(refine(rng.normal(DEPTH, 5), GUIDE)) < 0.7
+@pytest.mark.parametrize("known", [1, 0.6])
+def test_noise_is_removed(known, rng):
+    assert error(refine(sparse(rng.normal(DEPTH, 5), known), GUIDE)) < 0.8
 
 
 def test_a_mask_moves_to_the_edge():

@@ -55,7 +55,9 @@ class Multigrid:
         """Step until x changes by a weighted root mean square of `tol`; say if it got there.
 
         The residual would be a poor guide: it hardly sees an error on a weakly anchored island.
+        Nodes that their anchors hold count less, or a small gap would hide among them.
         """
+        weights = weights * (1 - self._anchors * self._inverse) ** 2
         x, goal = start.copy(), tol**2 * weights.sum()
         for change in islice(self._steps(rhs - self._product(start)), max_steps):
             x += change

@@ -12,7 +12,7 @@ FEW_CHANNELS = 4
 
 def read_picture(given: ArrayLike, name: str) -> NDArray[Any]:
     """Return a picture of real numbers, with NaN at its masked pixels. It may be `given` itself."""
-    array = np.ma.asanyarray(given)
+    array: NDArray[Any] = np.ma.asanyarray(given)
     if array.dtype.kind not in "biuf" or array.size == 0 or array.ndim not in (2, 3):
         raise ValueError(
             f"{name} must be a non-empty array of real numbers with two axes, or three if it has "

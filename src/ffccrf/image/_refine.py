@@ -52,7 +52,7 @@ def refine(
         The default is at least 6, and grows with the enlargement and the gaps.
     color_bandwidth : float, optional
         The same for their difference in colour, in the guide's units. A smaller one heeds fainter
-        edges, copies more of the guide's texture, and is slower. The default is about a quarter
+        edges, copies more of the guide's texture, and is slower. The default is about a third
         of the guide's standard deviation.
 
     Returns
@@ -138,7 +138,7 @@ def _refine_into(
     for plane, picture, centre, (low, high) in zip(out, refined, centres, bounds, strict=True):
         picture *= unit
         picture += centre
-        np.clip(picture, low, high, out=plane)
+        plane[...] = picture.clip(low, high, out=picture)
 
 
 def _read_guide(guide: ArrayLike) -> NDArray[Any]:

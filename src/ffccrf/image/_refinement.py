@@ -1,6 +1,6 @@
 """The stages of `refine`, on checked arrays.
 
-The constants here and in `_target` were chosen on ``benchmarks/refine.py --development``.
+docs/benchmarks/images.md says how the constants here and in `_target` were chosen.
 """
 
 from typing import Any, NamedTuple
@@ -19,11 +19,11 @@ from ffccrf.image._statistics import (
 from ffccrf.image._target import Target
 from ffccrf.image._vertex_field import VertexField
 
-# The bandwidth in position, in spacings, for 0 to 3 components of the guide. The better the guide
-# tells pixels apart, the further it can reach.
-SPATIAL_BANDWIDTHS = (1.0, 1.0, 1.2, 1.4)
-# The bandwidth in colour: in deviations of the guide, and at least in units of its noise.
-COLOR_BANDWIDTH, GUIDE_NOISE_BANDWIDTH = 0.27, 1.5
+# For 0 to 3 components of the guide, the bandwidths in position, in spacings, and in colour, in its
+# deviations. The better a guide tells pixels apart, the further it can reach.
+BANDWIDTHS = ((1.0, 0.4), (1.0, 0.4), (1.2, 0.33), (1.4, 0.27))
+# The least bandwidth in colour, in units of the guide's noise.
+GUIDE_NOISE_BANDWIDTH = 1.5
 # The strength without noise, and that for a target whose edges are wrong.
 LEAST_STRENGTH, MISALIGNED_STRENGTH = 0.3, 3.0
 # Noise adds this times its share of the target's variance, up to a limit.
@@ -34,10 +34,10 @@ ROBUST_ROUNDS = 2
 # Where gaps are filled and there is no noise, a pixel with this share of the top weight is kept.
 SURE = 0.9
 # A solve ends when a step changes the picture by this share of the deviation.
-TOLERANCE = 0.02
+TOLERANCE = 0.05
 # The second solve's reach in spacings, its strength over the first's, and its bandwidth in
 # deviations of the target.
-LEVEL_REACH, LEVEL_STRENGTH, LEVEL_BANDWIDTH = 2.5, 4.0, 0.05
+LEVEL_REACH, LEVEL_STRENGTH, LEVEL_BANDWIDTH = 2.2, 5.0, 0.05
 
 
 class Settings(NamedTuple):
@@ -88,11 +88,12 @@ def _smoothed_along_guide(
 
 def _guided_field(guide: NDArray[Any], spacing: float, settings: Settings) -> VertexField:
     components, deviations, unit = principal_components(guide)
-    reach = settings.spatial_bandwidth or SPATIAL_BANDWIDTHS[len(components)] * spacing
+    spatial, color = BANDWIDTHS[len(components)]
+    reach = settings.spatial_bandwidth or spatial * spacing
     if settings.color_bandwidth is not None:
         return _field(components, reach, settings.color_bandwidth / unit)
     # Weak components are mostly noise, and so are stretched less than whitening would.
-    widths = COLOR_BANDWIDTH * np.sqrt(deviations * deviations[:1])
+    widths = color * np.sqrt(deviations * deviations[:1])
     everywhere = np.ones(guide.shape[:2], bool)
     windows = complete_windows(everywhere, sample_of(everywhere.size))
     noise = np.array([noise_level(component, windows) for component in components])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt, uniform_filter
 from scipy.sparse import csc_array, csr_array
 
-from ffccrf._support.types import Floats, Mask
+from ffccrf._support.types import Floats
 
 Shape = tuple[int, ...]
 
@@ -50,12 +50,6 @@ def blocks_of(shape: Shape, side: int) -> Shape:
     return tuple(-(-length // side) for length in shape)
 
 
-def nearest_known(known: Mask) -> tuple[Floats, tuple[np.ndarray, ...]]:
-    """Return each pixel's distance to the nearest known pixel, and the index of that pixel."""
-    distances, nearest = distance_transform_edt(~known, return_indices=True)
-    return distances, tuple(nearest)
-
-
 def rough_fill(pictures: list[Floats], weights: Floats) -> tuple[list[Floats], float]:
     """Return smooth pictures that follow the nearest pixels of positive weight.
 
@@ -64,8 +58,10 @@ def rough_fill(pictures: list[Floats], weights: Floats) -> tuple[list[Floats], f
     blocks = blocks_of(weights.shape, _BLOCK)
     reduce, enlarge = block_means(blocks, weights.shape), bicubic(blocks, weights.shape)
     totals = reduce(weights)
-    distances, nearest = nearest_known(totals > 0)
-    filled = [reduce(weights * picture)[nearest] / totals[nearest] for picture in pictures]
+    distances, indices = distance_transform_edt(totals == 0, return_indices=True)
+    nearest = np.ravel_multi_index(indices, blocks)
+    totals = totals.take(nearest)
+    filled = [reduce(weights * picture).take(nearest) / totals for picture in pictures]
     distance = _BLOCK * float(np.median(distances))
     side = 1 + 2 * round(distance / _BLOCK)
     return [enlarge(uniform_filter(picture, side)) for picture in filled], distance

@@ -22,6 +22,8 @@ OUTLIER_MEDIANS, OUTLIER_DEVIATIONS = 9.0, 0.5
 # A residual of more than this many times the noise is detail.
 DETAIL = 4.0
 _UNSEEN_DEVIATION = 0.01
+# Noise is measured if this share of the known pixels has no gap beside it, or this share is known.
+_USUAL_WINDOWS, _DENSE = 0.05, 0.3
 
 
 class Target:
@@ -44,9 +46,7 @@ class Target:
         # Without the limit, one wide gap would set the scale for the whole picture.
         gap = min(GAP_SPACING * distance, MAX_GAP_SPACING * np.sqrt(weights.size / n_known))
         self.spacing = max(LEAST_SPACING, np.sqrt(np.prod(shape) / weights.size) * max(1, gap))
-        windows = complete_windows(self.known, self._sample)
-        self.noise = float(np.linalg.norm([noise_level(c, windows) for c in channels]))
-        self.deviation = self._deviation()
+        self.noise, self.deviation = self._noise(n_known), self._deviation()
         self.is_noisy = self.noise > NOISY * self.deviation
         # If nothing else is wrong with a target, its edges must be.
         self.is_misaligned = not (self.is_coarse or self.has_gaps or self.is_noisy or has_outliers)
@@ -90,6 +90,18 @@ class Target:
         excess = np.maximum(squares - (DETAIL * self.noise) ** 2, 0)
         share = np.minimum(self.weights, 1) * excess / np.maximum(squares, np.finfo(float).tiny)
         return self.enlarged([share * residual for residual in residuals])
+
+    def _noise(self, n_known: int) -> float:
+        windows = complete_windows(self.known, self._sample)
+        if len(windows) < _USUAL_WINDOWS * len(self._sample):
+            # Among many scattered gaps, the few complete windows are a fair sample. Among a few
+            # thin strokes they are only the crossings.
+            if n_known < _DENSE * self.known.size:
+                return 0.0
+            windows = complete_windows(
+                self.known, np.flatnonzero(self.known)[:: 1 + n_known // 10**5]
+            )
+        return float(np.linalg.norm([noise_level(channel, windows) for channel in self.channels]))
 
     def _deviation(self) -> float:
         weights = self.weights.ravel()[self._sample]

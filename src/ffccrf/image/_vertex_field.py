@@ -14,8 +14,6 @@ from ffccrf._linalg.multigrid import Multigrid, sorted_edges
 from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Floats
 
-# A vertex can be the corner of a simplex and yet have no weight at any of its pixels.
-_LEAST_MASS = 1e-6
 _MAX_STEPS = 100
 
 
@@ -28,7 +26,7 @@ class VertexField:
 
     def __init__(self, cloud: PointCloud) -> None:
         self.mesh = LatticeMesh(cloud)
-        self.mass = np.maximum(self.mesh.splat(np.ones(len(cloud))), _LEAST_MASS)
+        self.mass = self.mesh.splat(np.ones(len(cloud)))
         d = len(cloud.columns)
         scale = np.sqrt(self.mass * (d / (2 * d + 4))) * cloud.scales[0]
         first, second = self.mesh.links()
@@ -43,7 +41,8 @@ class VertexField:
         A solve ends when a step changes the picture by a root mean square of `tol`.
         """
         first, second, weight = self.edges
-        anchors = self.mesh.splat(confidence.ravel()) + _LEAST_MASS * confidence.min()
+        anchors = self.mesh.splat(confidence.ravel())
+        anchors[anchors == 0] = 1  # a corner that no pixel weighs, and which has no edges either
         solver = Multigrid(EdgeList(len(anchors), first, second, strength * weight), anchors)
         means = []
         for target in targets:
