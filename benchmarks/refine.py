@@ -49,7 +49,7 @@ def with_settings(peer: Callable[..., NDArray], settings: tuple) -> Method:
     return lambda target, guide: peer(target, guide, *settings)
 
 
-def corner(task: Task, side: int = 96) -> Task:
+def corner(task: Task, side: int = 128) -> Task:
     coarse = side * len(task.target) // len(task.guide)
     arrays = (array[:side, :side].copy() for array in (task.guide, task.truth, task.scored))
     return Task(task.kind, task.name, task.target[:coarse, :coarse], *arrays)
@@ -63,7 +63,8 @@ def main() -> None:
     tasks = [*development_tasks()] if args.development else [*benchmark_tasks(args.data)]
     if not args.development:
         tasks.append(with_outliers("motorcycle", *motorcycle()))
-    tasks = list(map(corner, tasks)) if args.quick else tasks
+    if args.quick:
+        tasks = [task for task in map(corner, tasks) if np.isfinite(task.target).any()]
     peers = {"Smoother": (global_smoother, SMOOTHER_GRID)}
     with suppress(cv2.error):
         bilateral_solver(np.eye(8), np.eye(8, dtype=np.uint8), *SOLVER_GRID[0])

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 from skimage.data import camera
 
+from ffccrf.image import refine
 from ffccrf.image._denoiser_weights import MIXING
 
 
@@ -69,8 +70,13 @@ def test_learning_prints_a_module_like_the_shipped_weights(run_benchmark):
     assert 0 < learned["BETA"] < 10
 
 
-def test_refine_beats_the_smoother_on_made_scenes(run_benchmark, table_rows):
+def test_refine_beats_the_tuned_smoother_on_a_made_scene():
     pytest.importorskip("cv2")
-    rows = table_rows(run_benchmark("refine", "--development"))
-    [summary] = [row for row in rows if row.get("refine over") == "Smoother"]
-    assert float(summary["RMSE"]) < 1
+    from _opencv_peers import SMOOTHER_GRID, global_smoother
+    from _refine_tasks import depth_tasks, made_scene
+    from refine import best_settings, measure, with_settings
+
+    task = next(depth_tasks("scene", *made_scene(0, (96, 128))))
+    peer = with_settings(global_smoother, best_settings(global_smoother, SMOOTHER_GRID, [task]))
+    row = measure(task, {"ours": refine, "peer": peer}, n_runs=1)
+    assert row["ours"] < row["peer"] < np.std(task.truth)

@@ -19,6 +19,7 @@ def test_links_on_a_plane_are_the_sides_of_the_triangles():
     mesh = LatticeMesh(PointCloud(tuple(points), (8.0, 8.0)))
     corners = mesh.interpolation().indices.reshape(-1, 3)
     sides = {frozenset(pair) for k in range(3) for pair in corners[:, [k, k - 1]].tolist()}
-    links = {frozenset(pair) for pair in np.transpose(mesh.links()).tolist()}
+    rows = enumerate(mesh.successors().tolist())
+    links = {frozenset((i, j - 1)) for i, row in rows for j in row if j}
     assert sides <= links
     assert len(links) < 1.1 * len(sides)  # the others join vertices on the rim

@@ -46,8 +46,9 @@ def test_the_vertex_solve_equals_dense_algebra(rng):
     weights = field.mesh.interpolation().toarray()
     mass = weights.sum(axis=0)
     assert len(mass) > 600  # enough for several levels
-    adjacency = np.zeros((len(mass),) * 2)
-    adjacency[field.mesh.links()] = 1
+    adjacency = np.zeros((len(mass), len(mass) + 1))
+    np.put_along_axis(adjacency, field.mesh.successors(), 1, axis=1)
+    adjacency = adjacency[:, 1:]
     adjacency = (adjacency + adjacency.T) * np.sqrt(np.outer(mass, mass)) * (4 / 12) / 3.0**2
     matrix = np.diag(weights.T @ confidence.ravel()) + 2 * (np.diag(adjacency.sum(0)) - adjacency)
     used = mass > 0

@@ -5,12 +5,14 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array, diags_array
 from scipy.sparse.linalg import spsolve
 
-from ffccrf._linalg.multigrid import Multigrid, sorted_edges
+from ffccrf._linalg._edge_loops import EdgeList
+from ffccrf._linalg.multigrid import Multigrid
 
 
 def weighted(n_nodes, first, second, rng, decades):
     weight = 10 ** rng.uniform(-decades, 0, len(first))
-    return sorted_edges(n_nodes, first.astype(np.int32), second.astype(np.int32), weight)
+    edges = EdgeList(n_nodes, first.astype(np.int32), second.astype(np.int32), weight)
+    return edges.merged(np.arange(n_nodes, dtype=np.int32), n_nodes)[0]
 
 
 def grid(side, rng, decades):

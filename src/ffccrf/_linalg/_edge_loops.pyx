@@ -4,7 +4,7 @@ Edge e joins `first[e] < second[e]`, and the edges are sorted by `first`. A loop
 branch to mispredict, which a loop over each node's few neighbours has at every node.
 """
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
 import numpy as np
 
@@ -165,3 +165,35 @@ cdef class EdgeList:
                     n_kept += 1
         arrays = first.base[:n_kept], second.base[:n_kept], weight.base[:n_kept]
         return EdgeList(n_groups, *arrays), lost.base[1:]
+
+
+def edges_from(const uint32_t[:, ::1] neighbors, const double[::1] scale):
+    """Return the edges from each node to those in its row, weighted by the two ends' `scale`.
+
+    Neighbours are numbered from 1, with 0 for none. No two nodes may be joined twice.
+    """
+    cdef Py_ssize_t k, place, n_nodes = neighbors.shape[0]
+    cdef int32_t i, j, low
+    # Entry 0 counts the missing neighbours, and then points at a spare place for them.
+    cdef Py_ssize_t[::1] starts = np.zeros(n_nodes + 1, np.intp)
+    with nogil:
+        for i in range(n_nodes):
+            for k in range(neighbors.shape[1]):
+                starts[min(i + 1, <int32_t>neighbors[i, k])] += 1
+    starts[0] = 0
+    np.cumsum(starts.base, out=starts.base)
+    cdef Py_ssize_t n_edges = starts[n_nodes]
+    cdef int32_t[::1] first = np.empty(n_edges + 1, np.int32)
+    cdef int32_t[::1] second = np.empty(n_edges + 1, np.int32)
+    cdef double[::1] weight = np.empty(n_edges + 1)
+    starts[0] = n_edges
+    with nogil:
+        for i in range(n_nodes):
+            for k in range(neighbors.shape[1]):
+                j = <int32_t>neighbors[i, k] - 1
+                low = min(i, j)
+                starts[low + 1] -= low >= 0
+                place = starts[low + 1]
+                first[place], second[place] = low, max(i, j)
+                weight[place] = scale[i] * scale[max(j, 0)]
+    return EdgeList(n_nodes, first.base[:n_edges], second.base[:n_edges], weight.base[:n_edges])

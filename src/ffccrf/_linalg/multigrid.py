@@ -22,14 +22,6 @@ _DIRECT_NODES = 200
 _SHRINKAGE_FOR_TWO_STEPS = 3
 
 
-def sorted_edges(
-    n_nodes: int, first: NDArray[np.int32], second: NDArray[np.int32], weight: Floats
-) -> EdgeList:
-    """Return the edges between the given ends, in the order that the loops need."""
-    edges = EdgeList(n_nodes, first, second, weight)
-    return edges.merged(np.arange(n_nodes, dtype=np.int32), n_nodes)[0]
-
-
 class Multigrid:
     """One level of the hierarchy, and through it the coarser ones. `anchors` are positive."""
 

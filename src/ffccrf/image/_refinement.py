@@ -52,7 +52,8 @@ def refine_channels(
 ) -> list[Floats]:
     """Return the refined channels. They come within ±1, and finite even where the weight is 0."""
     target = Target(channels, weights, guide.shape[:2], settings.robust)
-    strength = settings.strength or _strength(target)
+    # Beyond these limits the result no longer changes, and the solve loses its precision.
+    strength = min(max(settings.strength or _strength(target), 1e-9), 1e12)
     target, estimates = _smoothed_along_guide(target, guide, strength, settings)
     if target.is_coarse or target.is_noisy:
         reach = settings.spatial_bandwidth or LEVEL_REACH * target.spacing

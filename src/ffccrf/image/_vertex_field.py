@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ffccrf._filters import LatticeMesh, PointCloud
-from ffccrf._linalg._edge_loops import EdgeList
-from ffccrf._linalg.multigrid import Multigrid, sorted_edges
+from ffccrf._linalg._edge_loops import edges_from
+from ffccrf._linalg.multigrid import Multigrid
 from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Floats
 
@@ -29,9 +29,7 @@ class VertexField:
         self.mass = self.mesh.splat(np.ones(len(cloud)))
         d = len(cloud.columns)
         scale = np.sqrt(self.mass * (d / (2 * d + 4))) * cloud.scales[0]
-        first, second = self.mesh.links()
-        weight = scale.take(first) * scale.take(second)
-        self.edges = sorted_edges(self.mesh.n_vertices, first, second, weight).arrays
+        self.edges = edges_from(self.mesh.successors(), scale)
 
     def means(
         self, targets: list[Floats], confidence: Floats, strength: float, tol: float
@@ -40,13 +38,12 @@ class VertexField:
 
         A solve ends when a step changes the picture by a root mean square of `tol`.
         """
-        first, second, weight = self.edges
-        anchors = self.mesh.splat(confidence.ravel())
+        anchors = self.mesh.splat(confidence.ravel()) / strength
         anchors[anchors == 0] = 1  # a corner that no pixel weighs, and which has no edges either
-        solver = Multigrid(EdgeList(len(anchors), first, second, strength * weight), anchors)
+        solver = Multigrid(self.edges, anchors)
         means = []
         for target in targets:
-            rhs = self.mesh.splat((confidence * target).ravel())
+            rhs = self.mesh.splat((confidence * target).ravel()) / strength
             values, converged = solver.solve(rhs, rhs / anchors, self.mass, tol, _MAX_STEPS)
             if not converged:
                 warn_user("The solve did not converge. Lower the strength.", ConvergenceWarning)

@@ -21,9 +21,6 @@ class LatticeMesh(LatticeFilter):
         _passes.slice_values(self._plan, np.append(0.0, values), out)
         return out
 
-    def links(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """Return the two ends of each link between vertices that are one blur step apart."""
-        successors = self._plan.successors()[1:].view(np.int32)
-        places = np.flatnonzero(successors != 0)
-        starts = (places // successors.shape[1]).astype(np.int32)
-        return starts, successors.ravel().take(places) - 1
+    def successors(self) -> NDArray[np.uint32]:
+        """Return each vertex's neighbour along each axis, numbered from 1, or 0 if it has none."""
+        return self._plan.successors()[1:]
