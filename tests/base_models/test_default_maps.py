@@ -183,3 +183,16 @@ def test_a_plain_line_goes_on_although_its_columns_pass_for_a_position(slopes):
     model = model_of().fit(X, X @ slopes + rng.normal(0, 1, 150))
     assert rmse(model.predict(X), X @ slopes) < 0.25
     assert rmse(model.predict(X + 10), (X + 10) @ slopes) < 1
+
+
+def test_a_slope_is_found_at_any_scale_of_y():
+    x, noise = np.random.default_rng(0).normal(size=(2, 100))
+    assert slopes_of(x, 1e-20 * (5 * x + noise)).above[0] / 1e-20 == pytest.approx(5, abs=0.3)
+
+
+def test_trees_that_start_from_more_take_fewer_and_shorter_steps(on_hills):
+    plain, _, boosted, _ = (model.part_ for _, model in on_hills.estimators_)
+    first, second = plain.model, boosted.trees.model
+    # On 250 rows, each gets the root of 250 / 500 of its full effort.
+    assert (first.n_iter_, second.n_iter_) == (81, 60)
+    assert_allclose([first.learning_rate, second.learning_rate], [14 / 115, 6.8 / 85], rtol=0.01)

@@ -6,6 +6,10 @@ from oracle import rmse
 
 from ffccrf import FFCCRFClassifier, FFCCRFRegressor, PredictionColumn, ProbabilityColumns
 from ffccrf._estimators.classification import training
+from ffccrf._estimators.classification.position_kernels import position_kernels
+from ffccrf._kernels.coordinates import Coordinates
+from ffccrf._table.positions import Positions
+from ffccrf._table.table import Table
 
 
 def test_a_faint_field_gets_a_kernel_on_a_map_that_it_would_not_get_on_any_pair():
@@ -77,3 +81,13 @@ def test_the_classifier_is_offered_kernels_at_the_spacing_of_a_position_that_it_
     assert {((3, 4), (width, width)) for width in (2, 6, 18)} <= widths
     assert ((3, 4, "pc1"), (8, 8, 1)) in {(c[:3], w[:3]) for c, w in widths}
     assert any(w[0] == 54 for _, w in widths) == in_new_scenes
+
+
+@pytest.mark.parametrize(("n_axes", "sizes"), [(2, {2, 5}), (4, {4, 6}), (7, set())])
+def test_a_kernel_on_the_position_has_at_most_six_dimensions(n_axes, sizes):
+    rng = np.random.default_rng(0)
+    components = dict(zip(["pc1", "pc2", "pc3"], rng.normal(size=(3, 50)), strict=True))
+    coordinates = Coordinates(Table(rng.normal(size=(50, n_axes))), components, None)
+    positions = Positions(space=tuple(range(n_axes)))
+    kernels = position_kernels(positions, coordinates, np.arange(50), None, True)
+    assert {len(kernel.columns) for kernel in kernels} == sizes

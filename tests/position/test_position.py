@@ -148,3 +148,19 @@ def test_a_plane_shares_one_spacing_and_time_has_its_own():
     assert_allclose(axis_units(axes, [0, 2], None), [2, 3, 500])
     # Within a group, only every other x is there.
     assert label_spacing(axes[:1], np.ones(1), (x / 2 % 2).astype(int)) == 4
+
+
+def test_a_named_date_is_the_only_one_although_another_would_help():
+    rng = np.random.default_rng(0)
+    days = rng.uniform(0, 100, (400, 2))
+    X = pd.DataFrame({"x": rng.uniform(size=400)})
+    X["sown"], X["picked"] = (pd.Timestamp("2020") + pd.to_timedelta(d, "D") for d in days.T)
+    y = field(X.x, days[:, 1] / 100).to_numpy()
+    named, open_ = (found_in(X, y, coordinates=columns) for columns in (["x", "sown"], ["x"]))
+    assert (named.place, named.dates, open_.place, open_.dates) == ((0,), (1,), (0,), (2,))
+
+
+def test_the_shares_of_neighbours_fall_with_rank_and_sum_to_one():
+    neighbours = Places(np.arange(4.0)[:, None], None).nearest(Places(np.zeros((1, 1)), None), 5)
+    expected = np.array([2**-1.5, 3**-1.5, 0.5 * 4**-1.5, 5**-1.5, 0])
+    assert_allclose(neighbours.shares(np.array([1, 1, 0.5, 1]))[0], expected / expected.sum())

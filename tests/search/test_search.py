@@ -187,3 +187,24 @@ def test_a_third_column_joins_a_pair_and_a_later_round_finds_another_column():
     found = [set(kernel.columns) for _, kernel in model_of(coordinates=[0, 1]).fit(X, y).kernels_]
     assert {0, 1, 2} in found
     assert any(3 in columns and 0 not in columns for columns in found)
+
+
+def test_a_bandwidth_is_learned_for_what_the_kernel_acts_on():
+    rng = np.random.default_rng(0)
+    time = rng.uniform(0, 10, 800)
+    base = np.sin(20 * time)
+    y = base + 0.3 * np.sin(time) + rng.normal(0, 0.2, 800)
+    kernel = GaussianKernel([0], on="residuals")
+    model = model_of([("near", kernel)]).fit(np.column_stack([time, base]), y)
+    assert 0.1 < model.kernels_[0][1].bandwidth < 0.6
+
+
+def test_the_search_does_not_depend_on_the_units_of_a_third_column():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (500, 4))
+    y = X[:, 3] + np.sin(6 * X[:, 0]) * np.sin(6 * X[:, 1]) * (1 + np.sin(6 * X[:, 2]))
+    plain, scaled = (
+        model_of(coordinates=[0, 1]).fit(rows, y).predict(rows[:50])
+        for rows in (X, X * [1, 1, 1024, 1])
+    )
+    assert_allclose(scaled, plain, atol=1e-3)
