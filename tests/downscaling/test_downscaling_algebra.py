@@ -1,5 +1,7 @@
 """The downscaling model against dense algebra over the rows."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -14,7 +16,6 @@ from ffccrf._downscaling.cells import Cells
 from ffccrf._downscaling.covariates import whiten
 from ffccrf._downscaling.model import fit_model
 from ffccrf._downscaling.places import measure_places
-from ffccrf._downscaling.terms import LinearTerm
 from ffccrf._filters import LatticeFactor, PointCloud
 from ffccrf._support.parallel import Runner
 
@@ -38,9 +39,10 @@ class Problem:
         self.cells = Cells(codes, shares, means)
         places = measure_places([points], self.cells)
         self.centres = places.centres
-        self.model = fit_model(
-            self.cells, places, whiten([covariate], self.cells, places), Runner()
-        )
+        with patch("ffccrf._downscaling.model._LEAST_GAIN", -np.inf):  # keeps every term
+            self.model = fit_model(
+                self.cells, places, whiten([covariate], self.cells, places), Runner()
+            )
         self.prior, self.values = self.model.posterior.prior, np.delete(means, 14)
         self.A = np.delete((codes == np.arange(36)[:, None]) * shares, 14, axis=0)
         factors = {term: dense_factor(term) for term in self.prior.terms}
@@ -55,7 +57,8 @@ def problem():
 
 
 def test_with_fixed_variances_the_mean_equals_dense_algebra(problem):
-    assert any(isinstance(term, LinearTerm) for term in problem.prior.terms)
+    assert problem.model.linear
+    assert problem.model.joint
     solution = problem.model.posterior.solve(problem.values, tolerance=1e-10)
     mean = sum(problem.model.posterior.parts(solution).values()) + solution.sum()
     expected = problem.K @ problem.A.T @ np.linalg.solve(problem.C, problem.values)
@@ -98,9 +101,10 @@ def test_a_solve_that_falls_short_says_so(problem, monkeypatch):
         problem.model.posterior.solve(problem.values)
 
 
+@pytest.mark.filterwarnings("error")
 def test_the_preconditioner_leaves_few_steps(problem, monkeypatch):
     monkeypatch.setattr(posterior, "_MAX_STEPS", 12)
-    solution = problem.model.posterior.solve(problem.values)
+    solution = problem.model.posterior.solve(problem.values, tolerance=1e-3)
     assert_allclose(problem.C @ solution, problem.values, atol=0.01)
 
 

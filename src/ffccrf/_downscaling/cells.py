@@ -117,6 +117,8 @@ def _values_by_cell(values: Any, ids: list[Hashable]) -> Floats:
             f"values has shape {np.shape(values)}. Pass one number for each cell: a dict or a "
             "Series by id, or a flat array that the ids index, such as values.ravel()."
         )
+    if hasattr(values, "to_series") and hasattr(values, "coords"):
+        values = values.to_series()  # xarray, whose coordinate holds the ids
     if hasattr(values, "items"):
         by_id = dict(values.items())
         if len(by_id) < len(values):

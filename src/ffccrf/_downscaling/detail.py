@@ -29,11 +29,11 @@ def fine_values(
     if model.linear:
         # From row to row a covariate holds noise of its own, which the cells' means average away
         # and so cannot reveal. The less the covariates explain, the more of that detail goes.
-        borrowed = sum(parts[term] for term in model.joint)
-        borrowed += _LINEAR_DAMPING * sum(parts[term] for term in model.linear)
+        sloped = np.sum([parts[term] for term in model.linear], axis=0)
+        borrowed = _LINEAR_DAMPING * sloped + sum(parts[term] for term in model.joint)
         finest = borrowed - Smoother(places.cloud(_FINEST * places.row_spacing))(borrowed)
         damped = min(_DAMPING * model.unexplained, _MOST_DAMPING) * finest
-        values = _flattened(values - damped, cells, places)
+        values = sloped + _flattened(values - sloped - damped, cells, places)
     correction = model.interpolator.solve(cells.shortfall(values))
     values += sum(model.interpolator.parts(correction).values()) + correction.sum()
     return values + cells.to_rows(cells.shortfall(values)), damped

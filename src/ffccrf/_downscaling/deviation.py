@@ -38,14 +38,13 @@ def deviations(
     squares += posterior.prior.nugget * cells.sizes[cells.codes] ** -_NUGGET_DECAY
     variance = _INFLATION * Smoother(places.cloud(_POOLING))(squares + damped**2)
     # A row that makes up its whole cell is known exactly.
-    variance[cells.to_rows(np.ones(len(cells.known))) * cells.shares == 1] = 0
+    is_known = cells.to_rows(np.ones(len(cells.known)))
+    variance[is_known * cells.shares == 1] = 0
 
     # The prior is the same everywhere, but a map has calm parts and rough ones. A cell's error
     # from its neighbours, in its own deviations, tells which it is in.
     surprise = solution**2 / posterior.precisions()
-    by_row = np.column_stack(
-        [cells.to_rows(surprise / surprise.mean()), cells.to_rows(surprise >= 0)]
-    )
+    by_row = np.column_stack([cells.to_rows(surprise / surprise.mean()), is_known])
     sums, shares = Smoother(places.cloud(_LOCAL))(by_row).T
     local = (sums + _SHARED_SCALE) / (shares + _SHARED_SCALE)
     return np.sqrt(variance * local)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,36 @@ from ffccrf._support.types import Column, Floats, Seed
 from ffccrf._table.positions import read_positions
 from ffccrf._table.table import Table
 from ffccrf._table.text import warn_of_text
+
+
+class _Options(TypedDict, total=False):
+    coordinates: Sequence[Column] | None
+    aggregate: Literal["mean", "sum"]
+    weights: ArrayLike | None
+    random_state: Seed
+    verbose: int
+
+
+@overload
+def downscale(
+    X: Any,
+    cells: ArrayLike,
+    values: Any,
+    *,
+    return_std: Literal[False] = False,
+    **options: Unpack[_Options],
+) -> Floats: ...
+
+
+@overload
+def downscale(
+    X: Any,
+    cells: ArrayLike,
+    values: Any,
+    *,
+    return_std: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Floats, Floats]: ...
 
 
 def downscale(

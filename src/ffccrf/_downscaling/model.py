@@ -19,12 +19,14 @@ from ffccrf._downscaling.terms import (
     position_terms,
 )
 from ffccrf._support.parallel import Runner
+from ffccrf._support.types import Floats
 
 _NEAREST, _MOST_ALIKE = 8, 8
 # In the search for like cells, this many cell widths count as one deviation of the covariates.
 _WIDTHS_PER_DEVIATION = 4.0
-# Covariates are used if they raise the log-likelihood by this much. Useless ones only add noise.
-_LEAST_GAIN = 1.0
+# The copies and the joint kernels are used if they raise the log-likelihood by this much. Where
+# there are too few cells to tell them, they only add noise.
+_LEAST_GAIN = 2.0
 # The interpolator's nugget, as a share of each of its kernels' variance.
 _INTERPOLATOR_NUGGET = 0.1
 
@@ -52,21 +54,25 @@ def fit_model(cells: Cells, places: Places, covariates: Covariates | None, runne
         neighbors = np.hstack([nearest, earlier_neighbors(np.hstack(looks), _MOST_ALIKE)])
 
     terms, rng = [*smooth, *linear, *joint], np.random.default_rng(0)
-    likelihood, draws = PatchLikelihood(cells, places.centres), {}
+    likelihood = PatchLikelihood(cells, places.centres)
+    draws: dict[Term, Floats] = {}
     for term in runner.progress(terms, "Covariances", len(terms)):
         likelihood.add(term)
         if isinstance(term, KernelTerm):
             draws[term] = draw_cells(term, rng)
-    plain = likelihood.fit(smooth)
-    full = plain if covariates is None else likelihood.fit(terms)
-    if full.log_likelihood < plain.log_likelihood + _LEAST_GAIN:
-        full, linear, joint, neighbors = plain, [], [], nearest
+    best = plain = likelihood.fit(smooth)
+    if covariates is not None:
+        sloped, full = likelihood.fit([*smooth, linear[0]]), likelihood.fit(terms)
+        best = full if full.log_likelihood > sloped.log_likelihood + _LEAST_GAIN else sloped
+    linear, joint = (
+        [term for term in kind if term in best.prior.terms] for kind in (linear, joint)
+    )
 
     even = {term: 1 / float(np.square(draws[term]).sum(axis=1).mean()) for term in smooth}
     return Model(
-        Posterior(full.prior, cells, draws, neighbors),
+        Posterior(best.prior, cells, draws, neighbors if joint else nearest),
         Posterior(Prior(even, _INTERPOLATOR_NUGGET), cells, draws, nearest),
         linear,
         joint,
-        min(full.error / plain.error, 1.0),
+        best.error / plain.error,
     )

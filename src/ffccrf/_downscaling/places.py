@@ -73,14 +73,15 @@ def read_axes(table: Table, positions: Positions | None) -> list[Floats]:
 
 def measure_places(axes: list[Floats], cells: Cells) -> Places:
     """Scale each set of axes by the cells' typical width along it."""
-    scaled, flat, spreads = [], [], []
+    scaled: list[Floats] = []
+    flat, spreads = [], []
     for columns in axes:
         columns = _without_gaps(columns, cells)
         if not (extent := np.ptp(columns, axis=0).max()):
             continue
         columns = (columns - columns.mean(axis=0)) / extent
         # A square of side w has a variance of w² / 12 along each axis. A sphere has two of them.
-        n_axes = min(np.count_nonzero(np.ptp(columns, axis=0)), 2)
+        n_axes = min(int(np.count_nonzero(np.ptp(columns, axis=0))), 2)
         offsets = np.square(columns - cells.centres(columns)[cells.codes]).sum(axis=1)
         widths = np.sqrt(12 / n_axes * np.bincount(cells.codes, offsets) / cells.sizes)
         if (is_wide := widths > _ROUNDING).any():

@@ -12,7 +12,8 @@ from ffccrf._downscaling.terms import LinearTerm, Prior, Term
 from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Floats, Indices
 
-TOLERANCE = 1e-3
+# The second is for small maps, which can afford to be the same in any units to many digits.
+_TOLERANCE, _FINE_TOLERANCE, _SMALL_MAP = 1e-3, 1e-6, 20_000
 _MAX_STEPS = 2000
 
 
@@ -26,6 +27,7 @@ class Posterior:
         self, prior: Prior, cells: Cells, draws: Mapping[Term, Floats], neighbors: Indices
     ) -> None:
         self.prior = prior
+        self._tolerance = _FINE_TOLERANCE if len(cells.codes) <= _SMALL_MAP else _TOLERANCE
         self.noise = prior.nugget * cells.averages.power(2).sum(axis=1)
         scales = {term: variance**0.5 for term, variance in prior.terms.items()}
         local = sum(scale * draws[term] for term, scale in scales.items() if term in draws)
@@ -36,12 +38,12 @@ class Posterior:
         self._basis, singular, _ = svd(whitened, full_matrices=False)
         self._removed = (1 - 1 / np.sqrt(1 + singular**2))[:, None]
 
-    def solve(self, means: Floats, tolerance: float = TOLERANCE) -> Floats:
+    def solve(self, means: Floats, tolerance: float | None = None) -> Floats:
         """Return ``C⁻¹ means``, for one vector or several side by side."""
         residual = means.reshape(len(means), -1).copy()
         solution = np.zeros(residual.shape)
         direction, error = self._precondition(residual)
-        goal = tolerance**2 * error
+        goal = (tolerance or self._tolerance) ** 2 * error
         for _ in range(_MAX_STEPS):
             if (error <= goal).all():
                 break
@@ -56,7 +58,7 @@ class Posterior:
             warn_user(
                 f"downscale's solver stopped short of its tolerance after {_MAX_STEPS} steps. The "
                 "cells' values are kept, but the detail within them is less accurate. Look for "
-                "cells that cover the same rows' places, or for wild values in a covariate.",
+                "cells that lie on top of each other, or for wild values in a covariate.",
                 ConvergenceWarning,
             )
         return solution.reshape(means.shape)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import gen_batches
 
 from ffccrf._downscaling.cells import Cells
@@ -62,11 +63,9 @@ class KernelTerm:
 class LinearTerm:
     """Slopes on the covariates, or on a smoothed copy of them. See `KernelTerm` for the methods."""
 
-    def __init__(self, columns: Floats, cells: Cells, smoother: Smoother | None = None) -> None:
-        self._columns, self._smoother = columns, smoother or np.asarray
-        self.n_weights = columns.shape[1]
-        batches = gen_batches(self.n_weights, _CHANNELS_AT_ONCE)
-        self.means = np.hstack([cells.averages @ self._smoother(columns[:, b]) for b in batches])
+    def __init__(self, columns: NDArray[np.floating[Any]], cells: Cells) -> None:
+        self._columns, self.n_weights = columns, columns.shape[1]
+        self.means = cells.averages @ columns
 
     def weights(self, of_cells: Floats) -> Floats:
         return self.means.T @ of_cells
@@ -75,7 +74,7 @@ class LinearTerm:
         return self.means @ weights
 
     def on_rows(self, weights: Floats) -> Floats:
-        return self._smoother(self._columns @ weights)
+        return np.einsum("ij,j->i", self._columns, weights)
 
     def covariance(self, patch: Indices) -> Floats:
         return self.means[patch] @ self.means[patch].T
@@ -111,7 +110,11 @@ def position_terms(places: Places, cells: Cells) -> Iterator[KernelTerm]:
 def linear_terms(covariates: Covariates, places: Places, cells: Cells) -> Iterator[LinearTerm]:
     yield LinearTerm(covariates.linear, cells)
     for bandwidth in _COPY_BANDWIDTHS:
-        yield LinearTerm(covariates.linear, cells, Smoother(places.cloud(bandwidth)))
+        smoother = Smoother(places.cloud(bandwidth))
+        copy = np.empty(covariates.linear.shape, np.float32)
+        for batch in gen_batches(copy.shape[1], _CHANNELS_AT_ONCE):
+            copy[:, batch] = smoother(covariates.linear[:, batch])
+        yield LinearTerm(copy, cells)
 
 
 def joint_terms(covariates: Covariates, places: Places, cells: Cells) -> Iterator[KernelTerm]:

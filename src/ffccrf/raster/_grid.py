@@ -1,8 +1,9 @@
 """The dimensions and chunks of a predicted map."""
 
 from collections.abc import Hashable, Mapping
-from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from ffccrf.raster._reference_system import plane_axes
 
@@ -35,7 +36,9 @@ def overlap_depths(overlap: Any, raster: Any, sizes: dict[Hashable, int]) -> dic
     if not isinstance(overlap, Mapping):
         plane = [axis for axis in plane_axes(raster) if axis in sizes] or list(sizes)[-2:]
         overlap = dict.fromkeys(plane, overlap)
-    if not all(d in sizes and isinstance(n, Integral) and n >= 0 for d, n in overlap.items()):
+    if not all(
+        d in sizes and isinstance(n, int | np.integer) and n >= 0 for d, n in overlap.items()
+    ):
         raise ValueError(
             f"overlap={overlap!r} is not understood. Pass a number of pixels that is not negative, "
             f"or a dict of them by dimension, among {list(sizes)}."

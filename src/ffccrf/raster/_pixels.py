@@ -38,7 +38,7 @@ class PixelReader:
             name: _with_gaps(block.ravel(), self.fill_values[name])
             for name, block in zip(self.variables, blocks, strict=True)
         }
-        has_data = np.ones(blocks[0].size, bool)
+        has_data: Any = np.ones(blocks[0].size, bool)
         if self.masking:
             gaps = np.array([pd.isna(values[name]) for name in self.masking])
             has_data = ~(gaps.all(axis=0) if self.needs_all_gaps else gaps.any(axis=0))
