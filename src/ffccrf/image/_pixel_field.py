@@ -40,7 +40,7 @@ def point_cloud(
     bandwidths = [*np.broadcast_to(position_bandwidth, len(columns))[::-1]]
     if features is not None:
         table = features.reshape(len(columns[0]), -1)
-        columns += [*table.T.astype(np.result_type(table, np.float32), order="C")]
+        columns += [*table.T.astype(np.result_type(table, np.float32), order="C", copy=False)]
         bandwidths += [*np.broadcast_to(feature_bandwidth, table.shape[1])]
     return PointCloud(tuple(columns), tuple(1 / float(width) for width in bandwidths))
 

@@ -21,7 +21,7 @@ from ffccrf.image._vertex_field import VertexField
 
 # For 0 to 3 components of the guide, the bandwidths in position, in spacings, and in colour, in its
 # deviations. The better a guide tells pixels apart, the further it can reach.
-BANDWIDTHS = ((1.0, 0.4), (1.0, 0.4), (1.2, 0.33), (1.4, 0.27))
+BANDWIDTHS = ((1.0, 0.4), (1.0, 0.4), (1.3, 0.33), (1.6, 0.27))
 # The least bandwidth in colour, in units of the guide's noise.
 GUIDE_NOISE_BANDWIDTH = 1.5
 # The strength without noise, and that for a target whose edges are wrong.
@@ -63,9 +63,7 @@ def refine_channels(
     if target.is_coarse:
         return _add(target.lost_detail(estimates), estimates)
     if target.has_gaps and not target.is_noisy:
-        sure = np.flatnonzero(target.weights >= SURE * weights.max())
-        for estimate, channel in zip(estimates, channels, strict=True):
-            estimate.ravel()[sure] = channel.take(sure)
+        target.keep_sure_pixels(estimates, SURE * weights.max())
     return estimates
 
 

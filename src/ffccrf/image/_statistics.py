@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
-from sklearn.utils import gen_batches
 from sklearn.utils.extmath import svd_flip
 
 from ffccrf._support.types import Floats, Indices, Mask
@@ -45,7 +44,9 @@ def principal_components(picture: NDArray[Any]) -> tuple[NDArray[np.float32], Fl
     axes, _ = svd_flip(axes[:, ::-1], None)
     axes = axes[:, : len(deviations)].T / unit
     components = np.empty((len(deviations), len(table)), np.float32)
-    for rows in gen_batches(len(table), max(1, _BATCH_VALUES // table.shape[1])):
+    batch = max(1, _BATCH_VALUES // table.shape[1])
+    for start in range(0, len(table), batch):
+        rows = slice(start, start + batch)
         centred = np.subtract(table[rows].T, middle[:, None], order="C")
         # Clipped, so that the lattice can number the vertices between the extremes.
         np.clip(np.dot(axes, centred), -100, 100, out=components[:, rows])

@@ -24,6 +24,7 @@ DETAIL = 4.0
 _UNSEEN_DEVIATION = 0.01
 # Noise is measured if this share of the known pixels has no gap beside it, or this share is known.
 _USUAL_WINDOWS, _DENSE = 0.05, 0.3
+_MAX_PIXELS = 100_000
 
 
 class Target:
@@ -38,11 +39,11 @@ class Target:
         self.is_coarse, self.has_gaps = weights.shape != shape, n_known < weights.size
         self.filled, self._sample, distance = channels, sample_of(n_known), 0.0
         if self.has_gaps:
-            places = np.flatnonzero(self.known)
-            self._sample = places[self._sample]
+            self._places = np.flatnonzero(self.known)
+            self._sample = self._places[self._sample]
             self.filled, distance = _resampling.rough_fill(channels, weights)
             for rough, channel in zip(self.filled, channels, strict=True):
-                rough.ravel()[places] = channel.take(places)
+                rough.ravel()[self._places] = channel.take(self._places)
         # Without the limit, one wide gap would set the scale for the whole picture.
         gap = min(GAP_SPACING * distance, MAX_GAP_SPACING * np.sqrt(weights.size / n_known))
         self.spacing = max(LEAST_SPACING, np.sqrt(np.prod(shape) / weights.size) * max(1, gap))
@@ -91,16 +92,20 @@ class Target:
         share = np.minimum(self.weights, 1) * excess / np.maximum(squares, np.finfo(float).tiny)
         return self.enlarged([share * residual for residual in residuals])
 
+    def keep_sure_pixels(self, estimates: list[Floats], least_weight: float) -> None:
+        """Write the known pixels of at least this weight over the estimates. It must have gaps."""
+        sure = self._places[self.weights.take(self._places) >= least_weight]
+        for estimate, channel in zip(estimates, self.channels, strict=True):
+            estimate.ravel()[sure] = channel.take(sure)
+
     def _noise(self, n_known: int) -> float:
         windows = complete_windows(self.known, self._sample)
         if len(windows) < _USUAL_WINDOWS * len(self._sample):
             # Among many scattered gaps, the few complete windows are a fair sample. Among a few
             # thin strokes they are only the crossings.
-            if n_known < _DENSE * self.known.size:
+            if not self.has_gaps or n_known < _DENSE * self.known.size:
                 return 0.0
-            windows = complete_windows(
-                self.known, np.flatnonzero(self.known)[:: 1 + n_known // 10**5]
-            )
+            windows = complete_windows(self.known, self._places[:: 1 + n_known // _MAX_PIXELS])
         return float(np.linalg.norm([noise_level(channel, windows) for channel in self.channels]))
 
     def _deviation(self) -> float:
