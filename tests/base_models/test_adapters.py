@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 
@@ -96,9 +97,12 @@ def test_a_model_around_a_frozen_one_works_in_the_units_of_y(kind):
     assert rmse(model.fit(*plane(100)).predict(new, y_known=known), truth) < 0.15
 
 
-def test_a_frozen_step_that_makes_features_leaves_the_model_on_the_transformed_scale():
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_frozen_step_that_makes_features_leaves_the_model_on_the_transformed_scale(is_nested):
     X, y = plane(100)
     distances = FrozenEstimator(KMeans(3, n_init=1, random_state=0).fit(X))
+    if is_nested:
+        distances = make_union(distances, FunctionTransformer())
     model = regressor(make_pipeline(distances, LinearRegression()), transformer="log").fit(X, y)
     assert model.estimators_[0][1].predict(X).mean() == pytest.approx(np.log(y).mean())
 
@@ -146,6 +150,15 @@ def test_the_default_models_keep_groups_apart_when_they_are_used_again():
     first = FFCCRFRegressor(cv=3, **options).fit(X[:300], y[:300])
     second = FFCCRFRegressor(first.estimators_[-1:], cv=3, **options).fit(X[:300], y[:300])
     assert rmse(second.predict(X[300:]), y[300:]) < 1.1 * rmse(first.predict(X[300:]), y[300:])
+
+
+def test_default_kriging_that_was_stored_without_names_is_fitted_again_and_described():
+    X, y = plane(100)
+    kriging = FFCCRFRegressor(kernels=[], coordinates=[0, 1], cv=2, random_state=0)
+    kriging = kriging.fit(X, y).estimators_[-1][1]
+    assert "slope" in str(regressor(kriging, cv=2).fit(X, y).summary())
+    kriging.recipe = replace(kriging.recipe, names=())
+    assert "nugget" in str(regressor(kriging, cv=2).fit(X, y).summary())
 
 
 class Unused(DummyRegressor):

@@ -259,6 +259,18 @@ def test_a_gap_in_a_column_is_covered_whether_or_not_fit_saw_one(had_gaps):
     assert held(model, new, truth).mean() == pytest.approx(0.9, abs=0.07)
 
 
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_text_that_is_all_gaps_widens_as_a_gap_among_text_does(gap):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"size": rng.random(100), "soil": rng.choice(["clay", "sand"], 100)})
+    y = rng.normal(X["size"] + 5 * (X["soil"] == "clay"), 0.2)
+    model = FFCCRFRegressor(kernels=[], cv=2, random_state=0).fit(X, y)
+    alone = model.predict(X[:1].assign(soil=gap), return_std=True)[1][0]
+    among_text = model.predict(X[:2].assign(soil=[None, "clay"]), return_std=True)[1][0]
+    assert alone == pytest.approx(among_text)
+    assert alone > 1.5
+
+
 def test_the_deviation_has_no_steps_where_the_base_models_have_none():
     (X, y), bases = waves(400), [("a", KernelRidge(0.1, kernel="rbf")), ("b", SVR())]
     y = y + np.random.default_rng(1).normal(0, 0.3 * (y > 0))

@@ -59,6 +59,13 @@ def test_one_sensor_and_no_kernel_give_the_normal_posterior():
     assert_allclose(model.smoothed_std_, np.sqrt(trust) * y_std, rtol=0.04)
 
 
+def test_labels_that_are_all_exact_stay_as_they_are():
+    X, y = np.random.default_rng(0).normal(size=(2, 30))
+    model = FFCCRFRegressor([("ridge", Ridge())], []).fit(X[:, None], y, y_std=np.zeros(30))
+    assert_array_equal(model.smoothed_, y)
+    assert_array_equal(model.smoothed_std_, np.zeros(30))
+
+
 @pytest.mark.parametrize(("y", "y_std"), [(2.0, 1e-3), (4.0, 0.5), (0.1, 1.0), (30.0, 100.0)])
 def test_the_posterior_under_a_transformer_is_the_integral(y, y_std):
     def moment(power):

@@ -171,6 +171,17 @@ def test_a_sensor_is_followed_beyond_the_labels_and_may_read_anything(transforme
     assert_allclose(found, [4, 90, y.min(), at_zero], rtol=0.03, atol=0.05)
 
 
+def test_a_negative_reading_counts_as_zero_only_under_a_transformer_that_is_steep_there():
+    def found(y):
+        sensor = [("sensor", PredictionColumn(0))]
+        model = FFCCRFRegressor(sensor, [], transformer=PowerTransformer(), random_state=0)
+        return model.fit((y * rng.lognormal(0, 0.01, 200))[:, None], y).predict([[-2.0]])[0]
+
+    rng = np.random.default_rng(0)
+    assert found(rng.lognormal(1, 1, 200)) == pytest.approx(0, abs=0.1)
+    assert found(rng.normal(15, 4, 200)) == pytest.approx(-2, abs=0.3)
+
+
 def test_a_reading_above_what_the_transformer_takes_counts_as_the_greatest_label():
     rng = np.random.default_rng(0)
     y = rng.uniform(0.2, 0.8, 200)

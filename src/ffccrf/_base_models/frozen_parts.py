@@ -10,8 +10,9 @@ from sklearn.pipeline import Pipeline
 def has_frozen_predictor(model: Any) -> bool:
     """Whether a frozen model's predictions go into this one's, and not only into its features."""
     pipelines = [p for p in (model, *model.get_params().values()) if isinstance(p, Pipeline)]
-    feature_steps = {id(step) for pipeline in pipelines for _, step in pipeline.steps[:-1]}
-    return any(id(part) not in feature_steps for part in _frozen_parts(model).values())
+    steps = [step for p in pipelines for _, step in p.steps[:-1] if hasattr(step, "get_params")]
+    in_features = {id(part) for step in steps for part in (step, *step.get_params().values())}
+    return any(id(part) not in in_features for part in _frozen_parts(model).values())
 
 
 def thawed(model: Any) -> Any:

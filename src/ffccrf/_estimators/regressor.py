@@ -239,6 +239,9 @@ default="mean_field"
             self.objective_history_ = learned.history - len(labels) * np.log(scale)
         if smoothed is not None:
             self.smoothed_, self.smoothed_std_ = smoothed
+        elif y_std is not None:
+            # Every label is exact.
+            self.smoothed_, self.smoothed_std_ = labels.copy(), np.zeros(len(labels))
         self._fitted = fitted
         return self
 

@@ -103,7 +103,9 @@ class DefaultModel(Stored, RegressorMixin, BaseEstimator):
         if axes and positions and isinstance(part := getattr(self, "part_", None), TrendKriging):
             covariance = part.kriging.covariance
             in_units = replace(covariance, transform=covariance.transform / axes.units[:, None])
-            drift = [self.recipe.names[j] for j in Slopes(*part.drift).columns]
+            # A recipe of format 2 has no names, but may be fitted again and then find slopes.
+            names = self.recipe.names
+            drift = [names[j] for j in Slopes(*part.drift).columns] if names else []
             learned = describe_kriging(replace(part.kriging, covariance=in_units), positions, drift)
             return f"kriging in {where}: {learned}"
         return {

@@ -125,8 +125,16 @@ def _present(parts: dict[str, Floats]) -> dict[str, Floats]:
 
 
 def _unchanged(columns: list[ColumnRange], table: Table) -> list[ColumnRange]:
-    """A column may be all gaps, or of another type that the user's own models read."""
-    return [column for column in columns if table.kind(column.position) == column.kind]
+    """Leave out a column that now has another type, which the user's own models may read."""
+
+    def is_comparable(column: ColumnRange) -> bool:
+        kind = table.kind(column.position)
+        # Text or dates that are all gaps read as numbers.
+        return kind == column.kind or (
+            kind == "number" and bool(np.isnan(table.numbers(column.position, _USER)).all())
+        )
+
+    return list(filter(is_comparable, columns))
 
 
 def _linear_terms(columns: list[Floats], y: Floats) -> list[list[float]]:

@@ -20,6 +20,8 @@ _NAMED: dict[str, tuple[Any, Any, str]] = {
 _GREATEST_LOG = 300.0
 # A transformer's inverse is trusted up to so many ranges of the labels beyond them.
 _TRUSTED_RANGES = 100.0
+# A transformer is steep where its slope is so many times that across the labels.
+_STEEP = 10.0
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class LabelTransform(Stored):
         if self.clips_predictions:
             return self._forward(np.maximum(values, self.labels[0]))
         low, high = self.inverse(np.array(self.limits))
+        if self._is_steep_below_zero(low):
+            values = np.maximum(values, 0.0)
         has_image = (values > low) & (values < high)
         if self.transformer in ("sqrt", "log1p"):
             has_image |= values == 0
@@ -123,6 +127,18 @@ class LabelTransform(Stored):
         if present.any():
             modelled[present] = self.sign * _by_column(self.transformer.transform, values[present])
         return modelled
+
+    def _is_steep_below_zero(self, low: float) -> bool:
+        """Whether it acts as a logarithm of positive labels, but takes negative values too.
+
+        Yeo-Johnson's does, and would make a wild value of a guess that is a little negative.
+        """
+        least, greatest = self.labels
+        if not low < 0 <= least < greatest:
+            return False
+        values = np.array([max(low, least - greatest), 0.0, least, greatest])
+        rises, runs = np.diff(self._forward(values)), np.diff(values)
+        return bool(rises[0] / runs[0] > _STEEP * rises[2] / runs[2])
 
     def _reach(self, edge: float, span: float) -> float:
         """Walk out from the labels for as long as the inverse is monotone and sane."""
