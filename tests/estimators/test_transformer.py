@@ -105,7 +105,7 @@ def test_extrapolation_widens_a_row_and_leaves_its_mean_finite():
 @pytest.mark.parametrize(
     ("transformer", "shift", "message"),
     [
-        ("log", -100, "y holds -.*only values above 0"),
+        ("log", -100, "y holds -.*only values above 0. Use"),
         ("sqrt", -100, "only values from 0 up"),
         ("logit", 0, "is unknown. Use one of"),
         (np.log, 0, "is unknown. Use one of"),
