@@ -22,6 +22,8 @@ from ffccrf import (
 )
 
 N_TRAIN = 160
+# The first format of the further models that format 2 lacks.
+FIRST_FORMATS = {"drift": 3, "slopes": 3}
 
 
 def make_table():
@@ -61,6 +63,13 @@ def further_models():
         "curvature": (regressor, X, y, errors),
         "map": (FFCCRFRegressor(transformer="log", cv=2, **seed), mapped, np.exp(y), {}),
         "kriging": (LocalKriging(["lat", "lon"], trend=Ridge()), bands, y, errors),
+        "drift": (LocalKriging(latlon=("lat", "lon"), drift=["a"]), X, y, errors),
+        "slopes": (
+            FFCCRFRegressor(coordinates=["lat", "lon"], transformer="sqrt", cv=2, **seed),
+            X[["lat", "lon", "a"]].assign(a=X["a"] + 3.0 * (X.index >= 190)),
+            (y + 3) ** 2,
+            errors,
+        ),
         "classes": (
             FFCCRFClassifier(columns, kernels, compatibility="learned", **seed),
             X,

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
-from stored_models import N_TRAIN, answer, further_models, layout_of
+from stored_models import FIRST_FORMATS, N_TRAIN, answer, further_models, layout_of
 
 from ffccrf import FFCCRFRegressor, _stored
 
@@ -62,12 +62,17 @@ def test_the_names_in_format_1_still_resolve(name):
     assert isinstance(pkgutil.resolve_name(f"ffccrf.{name}"), type)
 
 
-@pytest.mark.parametrize("name", further_models())
-@pytest.mark.parametrize("version", VERSIONS[1:])
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(v, name) for name in further_models() for v in VERSIONS if v >= FIRST_FORMATS.get(name, 2)],
+)
 def test_further_stored_models_predict_their_recorded_values(version, name):
     folder = HERE / f"format_{version}"
     recorded = np.load(folder / "further_predictions.npz")
-    if name not in ("curvature", "classes") and recorded["scikit_learn"] != sklearn.__version__:
+    if (
+        name not in ("curvature", "classes", "drift")
+        and recorded["scikit_learn"] != sklearn.__version__
+    ):
         pytest.skip("scikit-learn loads only the models of its own version")
     model = pickle.loads(lzma.decompress((folder / f"{name}.pkl.xz").read_bytes()))
     found = answer(model, further_models()[name][1])
@@ -88,7 +93,8 @@ def test_a_model_fitted_today_has_the_pinned_layout(name):
 
 
 def test_every_pinned_class_still_exists():
-    lines = (HERE / "layout.txt").read_text().split()
+    files = [HERE / "layout.txt", *HERE.glob("format_*/classes.txt")]
+    lines = [line for file in files for line in file.read_text().split()]
     for name in {line.split(".")[0] for line in lines} - {"ffccrf"}:
         assert type(_stored.blank(name)).__name__ == name
     with pytest.raises(ValueError, match="Upgrade ffccrf"):
