@@ -196,3 +196,10 @@ def test_trees_that_start_from_more_take_fewer_and_shorter_steps(on_hills):
     # On 250 rows, each gets the root of 250 / 500 of its full effort.
     assert (first.n_iter_, second.n_iter_) == (81, 60)
     assert_allclose([first.learning_rate, second.learning_rate], [14 / 115, 6.8 / 85], rtol=0.01)
+
+
+def test_two_columns_in_different_units_are_no_map():
+    rng = np.random.default_rng(0)
+    height = rng.uniform(size=200)
+    model = model_of().fit(np.outer(height, [1, 3280]), 3 * height + rng.normal(size=200))
+    assert model.shares_["linear"] > 0.3

@@ -96,10 +96,12 @@ def _unweighted(
     is_map = axes.n_space == 2 and all(table.kind(j) == "time" for j in others)
     if is_map and data.schema.positions is not None:
         return KINDS[:3]
+    # Columns that were searched for pass for a map only if they share a unit.
+    is_map = is_map and axes.scales[0] == axes.scales[1]
     smooth = _squared_errors([kriging] if is_map else [linear, kriging], data.y)
-    least = _LEAST_SHARE_ON_A_MAP if is_map else 0.0
-    gains = (1 - least) * smooth - _squared_errors(held_out, data.y)
-    if is_significant(gains / (smooth.mean() or 1.0), _LEAST_T_OF_TREES, splits.sets):
+    gains = (smooth - _squared_errors(held_out, data.y)) / (smooth.mean() or 1.0)
+    is_enough = not is_map or gains.mean() > _LEAST_SHARE_ON_A_MAP
+    if is_enough and is_significant(gains, _LEAST_T_OF_TREES, splits.sets):
         return ()
     return KINDS[:3] if is_map else ("trees", "boosted_linear")
 
