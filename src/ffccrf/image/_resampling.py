@@ -45,6 +45,18 @@ def block_means(coarse: Shape, fine: Shape) -> Separable:
     return Separable(*map(_means, coarse, fine))
 
 
+def block_ranges(picture: Floats, coarse: Shape) -> tuple[Floats, Floats]:
+    """Return the least and the greatest of the fine pixels under each coarse one."""
+    rows, columns = (np.arange(m) * n // m for m, n in zip(coarse, picture.shape, strict=True))
+    low, high = (
+        extreme.reduceat(
+            np.array([extreme.reduce(b) for b in np.split(picture, rows[1:])]), columns, 1
+        )
+        for extreme in (np.minimum, np.maximum)
+    )
+    return low, high
+
+
 def blocks_of(shape: Shape, side: int) -> Shape:
     """Return the shape of a picture whose pixels are blocks of at most this side."""
     return tuple(-(-length // side) for length in shape)

@@ -21,6 +21,8 @@ STEP = 4.0
 OUTLIER_MEDIANS, OUTLIER_DEVIATIONS = 9.0, 0.5
 # A residual of more than this many times the noise is detail.
 DETAIL = 4.0
+# Detail is at most this multiple of how far a coarse pixel lies beyond the estimates under it.
+BEYOND = 4.0
 _UNSEEN_DEVIATION = 0.01
 # Noise is measured if this share of the known pixels has no gap beside it, or this share is known.
 _USUAL_WINDOWS, _DENSE = 0.05, 0.3
@@ -85,8 +87,16 @@ class Target:
         return np.maximum(1 - squares / limit, 0) ** 2
 
     def lost_detail(self, estimates: list[Floats]) -> list[Floats]:
-        """Return the part of the residuals that noise cannot explain, at the guide's size."""
+        """Return the part of a coarse target that the estimates miss, at the guide's size.
+
+        A coarse pixel may be its area's mean or one sample of it. Adding a sample's residual would
+        leave a halo around a step, so only a value beyond all the estimates in its area counts.
+        """
         residuals = self.residuals(estimates)
+        for residual, channel, estimate in zip(residuals, self.channels, estimates, strict=True):
+            low, high = _resampling.block_ranges(estimate, channel.shape)
+            limit = BEYOND * np.abs(channel - channel.clip(low, high))
+            residual.clip(-limit, limit, out=residual)
         squares = _squared_norms(residuals)
         excess = np.maximum(squares - (DETAIL * self.noise) ** 2, 0)
         share = np.minimum(self.weights, 1) * excess / np.maximum(squares, np.finfo(float).tiny)
