@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from ffccrf import FFCCRFRegressor
 from ffccrf._support.parallel import Runner
+from ffccrf._support.threads import thread_count
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -94,6 +95,13 @@ def test_workers_read_any_view_of_a_memory_map(tmp_path):
     received = Runner(2).map(np.array, [(view,) for view in views], len(views))
     for view, copy in zip(views, received, strict=True):
         assert_array_equal(copy, view)
+
+
+def test_a_limit_reaches_the_processes_of_n_jobs_and_is_lifted_again():
+    with joblib.parallel_config(backend="loky", inner_max_num_threads=3):
+        for limit, expected in (2, 2), (5, 3):
+            with threadpool_limits(limit, "openmp"):
+                assert Runner(2).map(thread_count, [(100, 1)] * 4, 4) == [expected] * 4
 
 
 def test_one_model_serves_several_threads():

@@ -7,14 +7,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
 import ffccrf
 from ffccrf._linalg._vector_ops import dot
-from ffccrf._support.parallel import Runner
 from ffccrf._support.threads import thread_count
 
 PLENTY = 10**6
@@ -83,10 +81,3 @@ def test_a_limit_reaches_the_threads_of_n_jobs():
     environment = {**os.environ, "OMP_NUM_THREADS": "3"}
     output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert output.split() == ["3", "2", "3"]
-
-
-def test_a_limit_reaches_the_processes_of_n_jobs_and_is_lifted_again():
-    with joblib.parallel_config(backend="loky", inner_max_num_threads=3):
-        for limit, expected in (2, 2), (5, 3):
-            with threadpool_limits(limit, "openmp"):
-                assert Runner(2).map(thread_count, [(PLENTY, 1)] * 4, 4) == [expected] * 4
