@@ -1,7 +1,7 @@
 """Downscale maps whose fine values are known, beside four peers.
 
 `development` and `test` score those cases; `large` is a picture of a million pixels; `speed` times
-mirrored Landsat bands, with memory read as on Linux; `tobler` needs that package.
+mirrored Landsat bands, with memory read as on Linux; `tobler` needs tobler and astropy.
 """
 
 import warnings
@@ -96,15 +96,16 @@ def speed(data: Path, sizes: list[int], factors: list[int], return_std: bool) ->
 
 
 def against_tobler(data: Path) -> None:
-    rows = []
-    for name in ("ls4/16", "ls5/16", "ebTWI/16"):
-        case = load_case(data, name)
+    # Its time grows with the cells times the pixels, so it gets a corner of the scene.
+    bands, rows = landsat(data)[:128, :128], []
+    for factor in (8, 16):
+        case = raster_case(bands[..., 3], bands[..., :3], factor)
         maps = {
             "tobler": Peers(case).tobler(),
             "position alone": ours(case, False),
             "downscale": ours(case),
         }
-        rows.append({"case": name} | {key: rmse(case.truth, fine) for key, fine in maps.items()})
+        rows.append({"cell": factor} | {key: rmse(case.truth, fine) for key, fine in maps.items()})
     print_table(rows, title="RMSE beside tobler", floatfmt=".4g")
 
 

@@ -63,7 +63,7 @@ class KernelTerm:
 class LinearTerm:
     """Slopes on the covariates, or on a smoothed copy of them. See `KernelTerm` for the methods."""
 
-    def __init__(self, columns: NDArray[np.floating[Any]], cells: Cells) -> None:
+    def __init__(self, columns: NDArray[Any], cells: Cells) -> None:
         self._columns, self.n_weights = columns, columns.shape[1]
         self.means = cells.averages @ columns
 
@@ -111,7 +111,7 @@ def linear_terms(covariates: Covariates, places: Places, cells: Cells) -> Iterat
     yield LinearTerm(covariates.linear, cells)
     for bandwidth in _COPY_BANDWIDTHS:
         smoother = Smoother(places.cloud(bandwidth))
-        copy = np.empty(covariates.linear.shape, np.float32)
+        copy: NDArray[np.float32] = np.empty(covariates.linear.shape, np.float32)
         for batch in gen_batches(copy.shape[1], _CHANNELS_AT_ONCE):
             copy[:, batch] = smoother(covariates.linear[:, batch])
         yield LinearTerm(copy, cells)
