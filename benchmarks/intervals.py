@@ -10,10 +10,13 @@ import pandas as pd
 from _common import argument_parser, coverage, dataset_path, print_table, rmse
 from _housing_data import LOADERS
 from scipy.signal import fftconvolve
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import TimeSeriesSplit, train_test_split
+from sklearn.neighbors import KNeighborsRegressor
 
-from ffccrf import FFCCRFRegressor, GaussianKernel, PredictionColumn
+from ffccrf import FFCCRFRegressor, GaussianKernel, GraphKernel, PredictionColumn
 
 Rows = Iterator[dict[str, Any]]
 QUICK_ROWS = 400
@@ -184,7 +187,66 @@ def noisy_labels(run: Run) -> Rows:
         }
 
 
-PARTS: list[Callable[[Run], Rows]] = [fifths, counts, prices, future, areas, sensors, noisy_labels]
+def uneven_labels(run: Run) -> Rows:
+    """Coverage where labels are few, over simulated tables: the mean and the least."""
+
+    def places(layout: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        new = rng.uniform(0, 10, (500, 2))
+        if layout == "between clusters":
+            return np.repeat(rng.uniform(0, 10, (10, 2)), 15, 0) + rng.normal(
+                0, 0.15, (150, 2)
+            ), new
+        if layout == "25 rows, copied":
+            return rng.uniform(0, 10, (25, 2)), new
+        dense, sparse = rng.uniform(0, [3, 10], (1200, 2)), rng.uniform([3, 0], 10, (93, 2))
+        return np.vstack([dense, sparse]), new[new[:, 0] > 3]
+
+    near = [("near", GaussianKernel([0, 1], 0.4, on="residuals"))]
+    models = {
+        "ridge and a kernel": run.model(estimators=[("ridge", Ridge())], kernels=near),
+        "nearest neighbours": run.model(estimators=[("knn", KNeighborsRegressor())], kernels=[]),
+        "the defaults": run.model(),
+    }
+    for layout in ("beside a dense part", "between clusters", "25 rows, copied"):
+        row = {"layout": layout}
+        for name, model in models.items():
+            held = []
+            for seed in range(1 if run.quick else 6):
+                rng = np.random.default_rng([run.seed, seed])
+                X, new = places(layout, rng)
+                y, truth = (rng.normal(np.sin(u) * np.cos(v), 0.1) for u, v in (X.T, new.T))
+                rows = np.repeat(np.arange(len(y)), 12 if "copied" in layout else 1)
+                held.append(coverage(truth, *model.fit(X[rows], y[rows]).predict(new, True)))
+            row[name] = f"{np.mean(held):.2f} ({min(held):.2f})"
+        yield row
+
+
+def rates(run: Run) -> Rows:
+    """Rates of disease in 400 simulated districts, against the true rates."""
+    rng, places = np.random.default_rng(run.seed), np.indices((20, 20)).reshape(2, -1).T
+    borders = GraphKernel((np.abs(places[:, None] - places).sum(axis=2) == 1) * 1.0, 0)
+    model = run.model(estimators=[("mean", DummyRegressor())], kernels=[("borders", borders)])
+    X, pattern = np.arange(400)[:, None], 0.5 * np.sin(places[:, 0] / 3) * np.cos(places[:, 1] / 3)
+    scores: dict[str, list[tuple[float, float]]] = {}
+    for _ in range(1 if run.quick else 10):
+        people, rate = rng.lognormal(1, 1.2, 400), 2 * np.exp(rng.normal(pattern, 0.2))
+        y, y_std = rng.poisson(rate * people) / people, np.sqrt(2 / people)
+        model.fit(X, y, y_std=y_std)
+        found = {
+            "the labels": (y, y_std),
+            "predict": model.predict(X, return_std=True),
+            "smoothed_": (model.smoothed_, model.smoothed_std_),
+        }
+        for name, (mean, std) in found.items():
+            scores.setdefault(name, []).append((rmse(rate, mean), coverage(rate, mean, std)))
+    for name, pairs in scores.items():
+        yield {"estimate": name} | dict(zip(("RMSE", "coverage"), np.mean(pairs, 0), strict=True))
+
+
+PARTS: list[Callable[[Run], Rows]] = [
+    *(fifths, counts, prices, future, areas, sensors),
+    *(noisy_labels, uneven_labels, rates),
+]
 
 
 def main() -> None:
