@@ -103,7 +103,7 @@ def test_rates_over_districts_beat_the_labels_and_are_covered(own_spread, transf
         assert error < 0.65 * rmse(y, rate)
     coverage, ratio, level = np.mean(scores, axis=0)
     assert coverage == pytest.approx(0.9, abs=0.07)
-    assert ratio < (0.9 if own_spread > 0.1 else 1)
+    assert ratio < (0.9 if own_spread > 0.1 else 0.96)
     assert level == pytest.approx(1, abs=0.04)
 
 
@@ -144,3 +144,12 @@ def test_an_exact_label_stays_and_a_worthless_one_is_predicted(transformer):
     assert_allclose(model.smoothed_std_[:2], y_std[:2], rtol=0.02)
     assert abs(model.smoothed_[2] - truth[2]) < 3 * model.smoothed_std_[2] < 1.2
     assert not hasattr(model.fit(X, truth), "smoothed_")
+
+
+def test_very_noisy_labels_are_averaged_far_along_a_road():
+    rng, truth = np.random.default_rng(0), np.sin(np.arange(1000) / 50)
+    road = GraphKernel(np.eye(1000, k=1) + np.eye(1000, k=-1), 0)
+    model = FFCCRFRegressor([("mean", DummyRegressor())], [("road", road)], variance="marginal")
+    model.set_params(optimizer=None, alpha_init=1e-3, beta_init=10.0, random_state=0)
+    model.fit(np.arange(1000)[:, None], rng.normal(truth, 1.0), y_std=1.0)
+    assert rmse(model.smoothed_, truth) < 0.22

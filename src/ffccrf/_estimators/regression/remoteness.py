@@ -54,7 +54,7 @@ def label_places(
     Only some held-out `rows` are measured, which come with their `predictions`.
     """
     points = _read(table, positions)
-    is_placed = np.isfinite(points).all(axis=1)
+    is_placed = np.asarray(np.isfinite(points).all(axis=1))
     rows, predictions = rows[is_placed[rows]], predictions[is_placed[rows]]
     if len(rows) < _LEAST_ROWS:
         return None
