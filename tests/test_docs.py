@@ -40,8 +40,9 @@ def test_python_blocks_run_without_warnings(page, tmp_path, monkeypatch, capsys)
         exec(compile(block, page, "exec"), namespace)
     plt.close("all")
     if page == ROOT / "README.md":
-        base, field = printed_errors(capsys)[:2]
-        assert field < 0.9 * base
+        satellite, field, trees, defaults = printed_errors(capsys)
+        assert field < 0.5 * satellite
+        assert defaults < 0.9 * trees
 
 
 def test_the_example_beats_its_base_model(capsys):
