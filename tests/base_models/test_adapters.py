@@ -82,9 +82,7 @@ AROUND_A_FROZEN_MODEL = {
     "bare": lambda frozen: frozen,
     "pipeline": lambda frozen: make_pipeline(FunctionTransformer(), make_pipeline(frozen)),
     "voting": lambda frozen: VotingRegressor([("old", frozen), ("new", LinearRegression())]),
-    "stacking": lambda frozen: StackingRegressor([("old", frozen)], cv=2),
     "target": TransformedTargetRegressor,
-    "trend": lambda frozen: LocalKriging(trend=frozen),
 }
 
 
@@ -97,14 +95,20 @@ def test_a_model_around_a_frozen_one_works_in_the_units_of_y(kind):
     assert rmse(model.fit(*plane(100)).predict(new, y_known=known), truth) < 0.15
 
 
-@pytest.mark.parametrize("is_nested", [False, True])
-def test_a_frozen_step_that_makes_features_leaves_the_model_on_the_transformed_scale(is_nested):
+@pytest.mark.filterwarnings("ignore:.*is frozen")
+@pytest.mark.parametrize("kind", ["features", "union", "stack", "trend"])
+def test_a_model_that_learns_on_top_of_a_frozen_one_stays_on_the_transformed_scale(kind):
     X, y = plane(100)
     distances = FrozenEstimator(KMeans(3, n_init=1, random_state=0).fit(X))
-    if is_nested:
-        distances = make_union(distances, FunctionTransformer())
-    model = regressor(make_pipeline(distances, LinearRegression()), transformer="log").fit(X, y)
-    assert model.estimators_[0][1].predict(X).mean() == pytest.approx(np.log(y).mean())
+    frozen = FrozenEstimator(LinearRegression().fit(*plane(200, seed=1)))
+    base = {
+        "features": make_pipeline(distances, LinearRegression()),
+        "union": make_pipeline(make_union(distances, FunctionTransformer()), LinearRegression()),
+        "stack": StackingRegressor([("old", frozen)], cv=2),
+        "trend": LocalKriging(trend=frozen),
+    }[kind]
+    fitted = regressor(base, transformer="log", cv=2).fit(X, y).estimators_[0][1]
+    assert fitted.predict(X).mean() == pytest.approx(np.log(y).mean(), rel=0.01)
 
 
 @pytest.mark.parametrize("transformer", [None, "log"])

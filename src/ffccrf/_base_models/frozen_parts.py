@@ -2,17 +2,30 @@
 
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
+from sklearn.ensemble import StackingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 
 def has_frozen_predictor(model: Any) -> bool:
-    """Whether a frozen model's predictions go into this one's, and not only into its features."""
-    pipelines = [p for p in (model, *model.get_params().values()) if isinstance(p, Pipeline)]
-    steps = [step for p in pipelines for _, step in p.steps[:-1] if hasattr(step, "get_params")]
-    in_features = {id(part) for step in steps for part in (step, *step.get_params().values())}
-    return any(id(part) not in in_features for part in _frozen_parts(model).values())
+    """Whether a frozen model's answer is this one's, or is averaged into it.
+
+    A model that learns on top of a frozen one can learn any scale, as a stack does from its
+    members, a pipeline from its earlier steps, and kriging from its trend.
+    """
+    if isinstance(model, FrozenEstimator):
+        return hasattr(model, "predict")
+    if isinstance(model, Pipeline):
+        return has_frozen_predictor(model[-1])
+    if isinstance(model, StackingRegressor):
+        return has_frozen_predictor(model.final_estimator)
+    if isinstance(model, list | tuple):
+        return any(map(has_frozen_predictor, model))
+    if not isinstance(model, BaseEstimator):
+        return False
+    parts = model.get_params(deep=False)
+    return any(has_frozen_predictor(part) for name, part in parts.items() if name != "trend")
 
 
 def thawed(model: Any) -> Any:
