@@ -103,9 +103,12 @@ class _Search:
         favoured = [columns for columns in favoured if columns]
         screened_t = max(-ndtri(_FALSE_FIND_RISK / max(len(sets), 1)), _LEAST_T)
         sets = sets[:_SETS_REMEMBERED]
-        for _ in runner.progress(range(_ROUNDS), "kernel search", None):
+        for round_ in runner.progress(range(_ROUNDS), "kernel search", None):
             offered = list(dict.fromkeys([*favoured, *sets[:_SETS_TRIED]]))
-            if (start := self._most_promising(model, errors, offered)) is None:
+            # Three axes would beat the best pair only because that has yet to get its third.
+            waiting = [columns for columns in offered if len(columns) > 2 and round_ == 0]
+            start = self._most_promising(model, errors, [s for s in offered if s not in waiting])
+            if (start := start or self._most_promising(model, errors, waiting)) is None:
                 break
             columns, kernel = start
             grown = self._grow(model, columns, kernel)

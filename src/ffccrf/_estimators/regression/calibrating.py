@@ -113,7 +113,8 @@ def _places(
     linked = {column for kernel in kernels for column in used_columns(kernel)}
     linked -= {model.name for model in bases.models}
     for columns in (linked, declared.columns if declared else (), bases.coordinates.searchable()):
-        if 0 < len(positions := {table.position(c, "A kernel") for c in columns}) <= MAX_AXES:
+        positions = set(filter(table.varies, (table.position(c, "A kernel") for c in columns)))
+        if 0 < len(positions) <= MAX_AXES:
             predictions = field.nodes.labels[outcome.rows] - outcome.errors
             return label_places(table, sorted(positions), bases.folds, outcome.rows, predictions)
     return None
