@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ffccrf._support.logarithm import log_into
 from ffccrf._support.messages import warn_user
 
 
@@ -34,8 +35,12 @@ def logits_of(probabilities: NDArray[Any], shape: tuple[int, ...], dtype: Any) -
     logits = np.empty(probabilities.shape, dtype)
     # The narrower type is quicker, if it can hold the probabilities themselves.
     fits = float(np.finfo(dtype).tiny) <= float(least) <= float(greatest) <= 1
-    with np.errstate(divide="ignore"):
-        np.log(probabilities, out=logits, dtype=dtype if fits else precision_of(probabilities))
+    if fits and logits.dtype == np.float32:
+        values = np.require(probabilities, precision_of(probabilities), ["C", "ALIGNED"])
+        log_into(values.reshape(-1), logits.reshape(-1))
+    else:
+        with np.errstate(divide="ignore"):
+            np.log(probabilities, out=logits, dtype=precision_of(probabilities))
     is_coarse = logits.shape[:-1] != shape
     if least == 0:
         n_possible = np.count_nonzero(probabilities, axis=-1)
