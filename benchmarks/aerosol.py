@@ -31,6 +31,8 @@ class Task(NamedTuple):
 def load_maiac(data: Path) -> Task:
     frame = pd.read_csv(dataset_path(data, "aod_maiac_latam"), parse_dates=["time_utc"])
     frame = frame.dropna(subset=WINDOWS[-1]).rename(columns={"aeronet_aod550": "truth"})
+    # Two overpasses have a negative uncertainty, which cannot be a measurement.
+    frame["maiac_unc_25km"] = frame["maiac_unc_25km"].where(lambda column: column >= 0)
     time = frame["time_utc"].dt
     season = 2 * np.pi * time.day_of_year / 365.25
     frame = frame.assign(
