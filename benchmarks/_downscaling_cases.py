@@ -9,6 +9,7 @@ import pandas as pd
 from _common import dataset_path
 from PIL import Image
 from scipy.sparse import csr_array
+from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
 
 DEVELOPMENT = [
@@ -19,6 +20,7 @@ TEST = [
     *("ls5/4", "ls5/16", "ls7se/8", "ls1se/4", "ls4se/8", "ip170/4", "ip170/8", "books/8"),
     *("moebius/8", "moebius/16", "ebDEM/8", "ebNVI/8", "ebTWI/16", "cal/1000", "kc/500"),
 ]
+UNEVEN = ["ls4/towns", "ls5/towns", "ip120/towns", "art/towns", "ebTWI/towns"]
 # Each Landsat band that is sharpened, and the bands that guide it.
 GUIDES = {"1": [3, 4], "4": [1, 2, 3], "5": [1, 2, 3, 4], "7": [1, 2, 3, 4]}
 
@@ -61,6 +63,16 @@ def raster_case(truth: np.ndarray, covariates: np.ndarray, factor: int) -> Case:
     return Case(np.c_[rows, columns], layers, truth[rows, columns], cells, (height, width), factor)
 
 
+def town_case(truth: np.ndarray, covariates: np.ndarray) -> Case:
+    """Return a raster in 400 districts, of which 360 crowd into four towns."""
+    rng = np.random.default_rng(0)
+    points = np.indices(truth.shape).reshape(2, -1).T
+    towns = rng.uniform(0.2, 0.8, (4, 1, 2)) + rng.normal(0, 0.04, (4, 90, 2))
+    seats = np.vstack([*towns, rng.uniform(size=(40, 2))]) * truth.shape
+    cells = KDTree(seats).query(points)[1]
+    return Case(points, covariates.reshape(len(points), -1).astype(float), truth.ravel(), cells)
+
+
 def landsat(data: Path) -> np.ndarray:
     table = pd.read_csv(dataset_path(data, "landsat7_olinda")).sort_values(["row", "col"])
     return table.to_numpy()[:, :6].reshape(table["row"].max() + 1, -1, 6)
@@ -90,6 +102,8 @@ def load_case(data: Path, name: str) -> Case:
             np.atleast_3d(Image.open(f"{stem}_{kind}.png"))[part] for kind in ("disparity", "color")
         )
         truth, covariates = truth[..., 0], covariates[..., :3]
+    if size == "towns":
+        return town_case(truth, covariates)
     return raster_case(truth, covariates, int(size))
 
 

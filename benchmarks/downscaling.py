@@ -1,7 +1,8 @@
 """Downscale maps whose fine values are known, beside four peers.
 
-`development` and `test` score those cases; `large` is a picture of a million pixels; `speed` times
-mirrored Landsat bands, with memory read as on Linux; `tobler` needs tobler and astropy.
+`development` and `test` score those cases; `uneven` puts development maps into districts of very
+different sizes; `large` is a picture of a million pixels; `speed` times mirrored Landsat bands,
+with memory read as on Linux; `tobler` needs tobler and astropy.
 """
 
 import warnings
@@ -14,6 +15,7 @@ from _common import argument_parser, coverage, hardware, print_table, rmse
 from _downscaling_cases import (
     DEVELOPMENT,
     TEST,
+    UNEVEN,
     Case,
     has_new_truth,
     landsat,
@@ -63,6 +65,7 @@ def accuracy(data: Path, names: list[str], title: str) -> None:
             ratios = {
                 f"÷ {peer}": gmean([row["downscale"] / row[peer] for row in own if row[peer]])
                 for peer in PEERS
+                if any(row[peer] for row in own)
             }
             for column in ("÷ best peer", "without kernels on covariates"):
                 ratios[column] = gmean([row[column] for row in own])
@@ -111,7 +114,8 @@ def against_tobler(data: Path) -> None:
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--only", choices=["development", "test", "large", "speed", "tobler"])
+    parts = ["development", "test", "uneven", "large", "speed", "tobler"]
+    parser.add_argument("--only", choices=parts)
     parser.add_argument("--rows", type=int, nargs="+", default=[10**5, 10**6], help="for speed")
     parser.add_argument("--factors", type=int, nargs="+", default=[4, 16], help="for speed")
     parser.add_argument("--std", action="store_true", help="time the deviations too")
@@ -123,6 +127,8 @@ def main() -> None:
         accuracy(options.data, DEVELOPMENT, "development")
     if options.only in (None, "test"):
         accuracy(options.data, TEST, "test")
+    if options.only in (None, "uneven"):
+        accuracy(options.data, UNEVEN, "uneven")
     if options.only in (None, "large"):
         print_table([timed("art1024/16", load_case(options.data, "art1024/16"))], floatfmt=".2f")
     if options.only in (None, "speed"):

@@ -173,6 +173,22 @@ def test_deviations_cover_and_follow_the_roughness():
     assert std[is_rough].mean() > 1.8 * std[~is_rough].mean()
 
 
+def test_a_town_of_small_cells_does_not_set_the_scale_of_the_country():
+    X, held = grid(96)[0], []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        seats = np.vstack([rng.normal(48, 5, (120, 2)), rng.uniform(0, 96, (15, 2))])
+        nearest = np.square(X[:, None] - seats).sum(axis=2).argmin(axis=1)
+        cells = np.unique(nearest, return_inverse=True)[1]
+        guide = texture(1, seed, 96)
+        truth = texture(6, seed + 10, 96) + 0.5 * (texture(1.5, seed + 20, 96) + guide)
+        values = means_of(truth, cells)
+        fine, std = downscale(np.c_[X, guide], cells, values, return_std=True, random_state=0, **XY)
+        held.append(np.mean(np.abs(fine - truth) < 1.645 * std))
+    # With the median cell's width as the unit, they hold 74%.
+    assert np.mean(held) > 0.78
+
+
 def test_the_obvious_answers():
     X, cells, truth = districts(0)
     assert_array_equal(downscale(X, ["all"] * 300, {"all": 2.5}, **XY), 2.5)

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from ffccrf._downscaling.cells import Cells
 from ffccrf._filters import BACKENDS, PointCloud
-from ffccrf._support.types import Floats
+from ffccrf._support.types import Floats, Indices
 from ffccrf._table.positions import Positions
 from ffccrf._table.sphere import on_sphere
 from ffccrf._table.table import Table
@@ -85,8 +85,9 @@ def measure_places(axes: list[Floats], cells: Cells) -> Places:
         offsets = np.square(columns - cells.centres(columns)[cells.codes]).sum(axis=1)
         widths = np.sqrt(12 / n_axes * np.bincount(cells.codes, offsets) / cells.sizes)
         if (is_wide := widths > _ROUNDING).any():
-            scaled.append(columns / np.median(widths[is_wide]))
-            spreads.append((n_axes, widths / np.median(widths[is_wide])))
+            width = _typical(widths[is_wide], cells.sizes[is_wide])
+            scaled.append(columns / width)
+            spreads.append((n_axes, widths / width))
         else:
             flat.append(columns)
     for columns in flat:
@@ -94,7 +95,7 @@ def measure_places(axes: list[Floats], cells: Cells) -> Places:
     points = snapped(np.hstack(scaled) if scaled else np.zeros((len(cells.codes), 1)))
     widths = spreads[0][1] if spreads else np.ones(len(cells.means))
     n_axes = max(sum(n for n, _ in spreads), 1)
-    row_spacing = float(np.median(cells.sizes)) ** (-1 / n_axes)
+    row_spacing = _typical(cells.sizes, cells.sizes) ** (-1 / n_axes)
     return Places(points, cells.centres(points)[cells.known], widths[cells.known], row_spacing)
 
 
@@ -109,6 +110,14 @@ def snapped(columns: Floats) -> Floats:
 def oriented(columns: Floats) -> Floats:
     """Turn centred columns so that their longer tail is positive, as a lattice is not symmetric."""
     return columns * np.where((columns * columns * columns).mean(axis=0) < -1e-6, -1, 1)
+
+
+def _typical(values: Floats | Indices, sizes: Indices) -> float:
+    """Return the geometric mean of the median cell's value and that of the median row's cell.
+
+    Among districts, most cells are small ones in towns, while most rows may lie in large ones.
+    """
+    return float(np.sqrt(np.median(values) * np.median(np.repeat(values, sizes))))
 
 
 def _without_gaps(columns: Floats, cells: Cells) -> Floats:

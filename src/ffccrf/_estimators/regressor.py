@@ -70,8 +70,8 @@ default="mean_field"
         The folds for base models and calibration. An integer means shuffled folds, by group if
         there are that many groups. A splitter receives the group labels.
     alpha_init, beta_init : float or sequence of float, optional
-        Initial weights for y in its own units: one for all, or one for each estimator or kernel.
-        By default, learning starts from the pseudo-likelihood's maximum.
+        Initial weights, in the units of `alpha_` and `beta_`: one for all, or one for each
+        estimator or kernel. By default, learning starts from the pseudo-likelihood's maximum.
     tol : float, default=1e-5
         Learning stops when the gradient in each log weight, divided by the rows, is below this.
     max_iter : int, default=200
@@ -94,8 +94,9 @@ default="mean_field"
     kernels_ : list of (str, GaussianKernel or GraphKernel)
         The kernels, with columns and bandwidths filled in. They can be passed as `kernels`.
     alpha_, beta_ : ndarray
-        The weights of `estimators_` and `kernels_`, for y in its own units. A base model of
-        negligible weight gets exactly 0, and `predict` does not run it.
+        The weights of `estimators_` and `kernels_`, for y in its own units, or for the transformed
+        y if there is a transformer. A base model of negligible weight gets exactly 0, and
+        `predict` does not run it.
     shares_ : dict of str to float
         For each base model and kernel, how much it counts when a training row is predicted from
         all other labels, on average. The shares sum to 1.
