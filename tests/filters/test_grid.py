@@ -239,8 +239,7 @@ for megabytes in [0, 1, 2, 8, 24, 4000]:
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="forks, and reads /proc")
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer needs its address space")
+@pytest.mark.usefixtures("cappable_memory")
 def test_a_forked_child_does_not_hang_and_a_failed_allocation_does_not_crash():
     # Otherwise glibc serves requests from memory that it already holds.
     malloc = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "65536"}

@@ -106,8 +106,7 @@ def test_a_forked_child_does_not_hang():
     assert run_child(code) == ["0"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer needs its address space")
+@pytest.mark.usefixtures("cappable_memory")
 def test_a_failed_allocation_is_a_memory_error():
     # The cap rises in steps, so that the failure falls in one stage after another.
     code = """
