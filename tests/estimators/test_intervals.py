@@ -191,8 +191,8 @@ def test_a_sparse_part_beside_a_dense_one_is_covered(base, kernels):
 
 def test_distances_are_measured_in_the_coordinates_of_a_wide_table():
     X, y = clusters(0)
-    X = np.column_stack([X, np.ones((150, 3))])
-    far = np.column_stack([grid(5), np.ones((25, 3))])
+    rng = np.random.default_rng(0)
+    X, far = (np.column_stack([rows, rng.normal(size=(len(rows), 3))]) for rows in (X, grid(5)))
     models = (without_kernels(TREE, coordinates=columns).fit(X, y) for columns in (None, [0, 1]))
     blind, told = (np.median(model.predict(far, return_std=True)[1]) for model in models)
     assert told > 1.5 * blind
