@@ -185,13 +185,18 @@ def test_independent_errors_in_sets_count_in_full():
     assert in_sets.gain == pytest.approx(errors.var(), rel=0.03)
 
 
-@pytest.mark.parametrize("n_rows", [15, 60])
-def test_few_errors_get_the_margin_of_students_t_and_of_the_fitted_weights(n_rows):
+@pytest.mark.parametrize(("n_rows", "tolerance"), [(15, 0.1), (60, 0.01)])
+def test_few_errors_get_the_margin_of_students_t_and_of_the_fitted_weights(n_rows, tolerance):
     errors = norm.ppf((np.arange(n_rows) + 0.5) / n_rows)
     errors /= errors.std()
     students = (t.ppf(0.95, n_rows) / norm.ppf(0.95)) ** 2
     found = variances_after(held_out(errors, np.ones(n_rows)))
-    assert found == pytest.approx(students * (1 + 7 / n_rows), rel=0.1)
+    assert found == pytest.approx(students * (1 + 7 / n_rows), rel=tolerance)
+
+
+def test_without_held_out_errors_the_models_variance_stands():
+    new = held_out(np.zeros(2), np.array([0.5, 3.0]))
+    assert_allclose(variances_after(held_out(np.zeros(0), np.ones(0)), new), [0.5, 3.0])
 
 
 def test_noise_that_explains_the_errors_leaves_a_variance_of_its_standard_error():
@@ -220,6 +225,18 @@ def test_a_covariate_widens_rows_only_in_its_direction(name):
         sample = held_out(errors * np.exp(sign * covariate), np.ones(1000))
         sample.evidence.covariates[name] = covariate
         assert (name in fit_curve(sample)[0].factors) == is_kept
+
+
+@pytest.mark.parametrize("name", ["distance", "disagreement", "field", "level"])
+def test_a_gentle_dependence_on_a_covariate_is_recovered(name):
+    rng = np.random.default_rng(0)
+    covariate = rng.uniform(-2, 2, 5000)
+    sample = held_out(rng.normal(size=5000) * np.exp(0.2 * covariate), np.ones(5000))
+    sample.evidence.covariates[name] = covariate
+    # The factor of the disagreement is flat over its lowest fifth.
+    rows = covariate > -1
+    slope, _ = np.polyfit(covariate[rows], np.log(variances_after(sample))[rows], 1)
+    assert slope == pytest.approx(0.4, abs=0.06)
 
 
 def test_a_thin_call_is_covered_although_the_training_rows_were_dense():
