@@ -4,10 +4,12 @@ python time_builds.py against wine python.exe
 python time_builds.py threads
 """
 
+import ctypes
 import os
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
@@ -17,7 +19,8 @@ from ffccrf import LocalKriging, PermutohedralLattice, image
 
 SLOWEST_RATIO = 1.3
 LEAST_GAIN = 1.5
-N_ROUNDS = 5
+N_ROUNDS = 15
+PR_SET_THP_DISABLE = 41
 # Windows counts processor time in steps of 10 ms or more.
 SECONDS_PER_SAMPLE = 0.25
 
@@ -44,13 +47,13 @@ def jobs():
 
 
 def seconds(job):
-    """Return one call's time on the clock, in user code, and on the processor in all."""
+    """Return one call's time on the clock, and on the processor."""
 
     def clocks():
-        return np.array([time.perf_counter(), os.times().user, time.process_time()])
+        return np.array([time.perf_counter(), time.process_time()])
 
     start, count = clocks(), 0
-    while (elapsed := clocks() - start)[2] < SECONDS_PER_SAMPLE:
+    while (elapsed := clocks() - start)[1] < SECONDS_PER_SAMPLE:
         job()
         count += 1
     return elapsed / count
@@ -59,27 +62,38 @@ def seconds(job):
 def serve():
     work = jobs()
     for name in sys.stdin:
-        print(*seconds(work[name.strip()]), flush=True)
+        print(seconds(work[name.strip()])[1], flush=True)
 
 
 def against(*python):
-    """Judge the time in user code, which the compiler decides, and print the total beside it.
+    """Print the ratios to the native build, as it is and with memory as wine gives it.
 
-    The rest is the system's price for fresh memory. Linux keeps freed blocks and has huge pages,
-    while wine maps every large array anew.
+    Linux keeps freed blocks and has huge pages, while wine maps every large array anew in small
+    ones. Only the second ratio is judged, since only that shows what the compiler did.
     """
-    command, pipe, slow = [*python, __file__, "serve"], subprocess.PIPE, []
-    print("| job | native, ms | ratio in user code | ratio in all |\n|---|---|---|---|")
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as other:
-        for name, job in jobs().items():
-            rounds = []
-            for _ in range(N_ROUNDS):
-                print(name, file=other.stdin, flush=True)
-                rounds.append([np.array(other.stdout.readline().split(), float), seconds(job)])
-            theirs, ours = np.median(rounds, axis=0)
-            _, user, total = theirs / ours
-            print(f"| {name} | {1e3 * ours[2]:.1f} | {user:.2f} | {total:.2f} |", flush=True)
-            slow += [name] * bool(user > SLOWEST_RATIO)
+    small_pages = {
+        "env": os.environ | {"MALLOC_MMAP_THRESHOLD_": str(512 * 1024)},
+        "preexec_fn": lambda: ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0),
+    }
+    start = partial(subprocess.Popen, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    builds, slow = [(python, {}), ([sys.executable], {}), ([sys.executable], small_pages)], []
+
+    def ask(server, name):
+        print(name, file=server.stdin, flush=True)
+        return float(server.stdout.readline())
+
+    print("| job | native, ms | ratio | ratio, both on fresh small pages |\n|---|---|---|---|")
+    with ExitStack() as stack:
+        servers = [
+            stack.enter_context(start([*command, __file__, "serve"], **options))
+            for command, options in builds
+        ]
+        for name in jobs():
+            rounds = np.array([[ask(server, name) for server in servers] for _ in range(N_ROUNDS)])
+            _, plain, alike = np.median(rounds[:, :1] / rounds, axis=0)
+            native = 1e3 * np.median(rounds[:, 1])
+            print(f"| {name} | {native:.1f} | {plain:.2f} | {alike:.2f} |", flush=True)
+            slow += [name] * bool(alike > SLOWEST_RATIO)
     if slow:
         sys.exit(f"These take over {SLOWEST_RATIO} times the native build's time: {slow}")
 
