@@ -116,6 +116,13 @@ def test_a_wider_map_and_a_small_tile_pass(kind):
         assert len(model.predict(new)) == len(new)
 
 
+@pytest.mark.parametrize("draw", ["uniform", "normal"])
+def test_single_rows_of_many_like_columns_are_not_taken_for_swapped(draw):
+    table = getattr(np.random.default_rng(0), draw)(size=(60, 200))
+    model = fitted("regressor", np.vstack([table[:40]] * 3))
+    assert np.isfinite([model.predict(row[None]) for row in table[40:]]).all()
+
+
 def test_rows_that_only_see_each_other_may_lie_anywhere():
     near = [("near", GaussianKernel(["east", "north"], 900.0))]
     model = FFCCRFRegressor([("given", PredictionColumn("dem"))], near, neighbors="batch")

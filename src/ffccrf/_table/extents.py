@@ -129,8 +129,13 @@ def _moved(spans: Floats, extents: Floats) -> Mask:
     reach = np.where(np.isnan(extents[:, 1]), np.inf, _MOVED_RANGES * (high - low))
     moved = (spans[:, 1] < low - reach) | (spans[:, 0] > high + reach)
     outside = np.flatnonzero((spans[:, 1] < low) | (spans[:, 0] > high))
-    fits = (middle[outside, None] >= low[outside]) & (middle[outside, None] <= high[outside])
-    moved[outside] |= (fits & fits.T).any(axis=1)
+
+    def within(values: Floats) -> Mask:
+        return (values[outside, None] >= low[outside]) & (values[outside, None] <= high[outside])
+
+    # Columns of much the same range stray into each other's by chance.
+    fits, alike = within(middle), within(extents[:, 2])
+    moved[outside] |= (fits & fits.T & ~(alike & alike.T)).any(axis=1)
     return moved
 
 
