@@ -216,7 +216,7 @@ def cost(call, *arguments) -> np.ndarray:
 
 def scaling(quick: bool) -> Iterator[dict]:
     sizes, given = (
-        (100, 1000) if quick else (10_000, 100_000),
+        (400, 4000) if quick else (10_000, 100_000),
         [("given", ProbabilityColumns([0, 1, 2]))],
     )
     near = [("near", GaussianKernel([3, 4], 2.0))]
