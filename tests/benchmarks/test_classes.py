@@ -13,6 +13,11 @@ def test_the_tables_are_printed(dataset_file, run_benchmark, table_rows):
     assert all(float(row["Accuracy"]) > 50 for row in rows)
 
 
+def test_the_quick_scaling_run_times_every_objective(run_benchmark, table_rows):
+    rows = table_rows(run_benchmark("classes", "--only", "scaling"))
+    assert [row["Step"] for row in rows] == ["fit", "predict"] * 3
+
+
 @pytest.mark.parametrize(
     ("objective", "missing", "tol"),
     [("pseudo_likelihood", 0, 0.1), ("likelihood", 0, 0.1), ("likelihood", 0.7, 0.2)],
