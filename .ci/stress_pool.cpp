@@ -1,11 +1,21 @@
 // Several callers run many short loops at once, for ThreadSanitizer to watch. Each loop must do
-// each task once, and no two tasks may hold a lane together.
+// each task once, and no two tasks may hold a lane or a spare block together.
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>
 #include <vector>
 
 #include "ffccrf/_support/pool.hpp"
+#include "ffccrf/_support/spare_blocks.hpp"
+
+static ffccrf::SpareBlocks spare{1 << 19, [](void* block, std::size_t) { std::free(block); }};
+
+static void use_block(std::size_t size) {
+    void* block = spare.take(size);
+    if (!block) block = std::malloc(spare.rounded(size));
+    static_cast<volatile char*>(block)[0] = 1;
+    spare.give(block, size);
+}
 
 static void run_loops(int caller) {
     for (int round = 0; round < 600; ++round) {
@@ -14,6 +24,7 @@ static void run_loops(int caller) {
         team.for_each(visits.size(), [&](std::size_t task, int lane) {
             ++visits[task];
             ++by_lane.at(lane);
+            use_block((task + 1) << 15);
             // The pause lets the workers in, and at times outlasts their patience.
             if (round % 3 == 0) std::this_thread::sleep_for(std::chrono::microseconds(2 * round));
         });

@@ -8,6 +8,7 @@ from scipy.sparse.linalg import LinearOperator
 from sklearn.utils import check_array
 
 from ffccrf._filters.interface import Filter, NonFinitePointsError, PointCloud
+from ffccrf._support.array_memory import reuses_memory
 from ffccrf._support.masks import refuse_masked
 from ffccrf._support.types import Floats
 
@@ -75,6 +76,7 @@ class SymmetricOperator(LinearOperator):
         _refuse_masked_values(x)  # SciPy drops the mask on the way from ``x @ self``
         return super().__rmul__(x)
 
+    @reuses_memory
     def _matmat(self, values: ArrayLike) -> NDArray[Any]:
         _refuse_masked_values(values)
         values = np.asarray(values)

@@ -1,4 +1,4 @@
-// Portability, memory and dispatch for inner loops.
+// Portability and dispatch for inner loops.
 #pragma once
 
 #include <algorithm>
@@ -8,10 +8,6 @@
 #include <cstring>
 #include <type_traits>
 #include <utility>
-
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 // FFCCRF_BASELINE turns off forced inlining and the dispatch that relies on it. The sanitizers
 // need that to compile in reasonable time, and it tests what an older processor runs.
@@ -130,42 +126,5 @@ constexpr Constant<Value + 1> plus_one(Constant<Value>) {
 }
 
 constexpr int plus_one(int value) { return value + 1; }
-
-// An array that reports a failed allocation, since no exception may leave a thread's task.
-template <class T>
-class Buffer {
-  public:
-    Buffer() = default;
-    Buffer(const Buffer&) = delete;
-    Buffer& operator=(const Buffer&) = delete;
-    ~Buffer() { std::free(allocation_); }
-
-    // Make room for `size` items and keep the first `kept`. On failure nothing changes.
-    bool resize(size_t size, size_t kept = 0) {
-        constexpr size_t HUGE_PAGE = size_t{2} << 20;
-        if (size > (SIZE_MAX - 2 * HUGE_PAGE) / sizeof(T)) return false;
-        // Faulting in small pages costs more than the work that is then done on them.
-        const size_t alignment = size * sizeof(T) >= HUGE_PAGE / 2 ? HUGE_PAGE : 1;
-        const size_t bytes = (size * sizeof(T) + alignment - 1) / alignment * alignment;
-        char* allocation = static_cast<char*>(std::malloc(bytes + alignment - 1));
-        if (!allocation) return false;
-        char* start = allocation + (0 - reinterpret_cast<std::uintptr_t>(allocation)) % alignment;
-#ifdef MADV_HUGEPAGE
-        if (alignment == HUGE_PAGE) madvise(start, bytes, MADV_HUGEPAGE);
-#endif
-        if (kept) std::memcpy(start, data_, kept * sizeof(T));
-        std::free(allocation_);
-        allocation_ = allocation;
-        data_ = reinterpret_cast<T*>(start);
-        return true;
-    }
-
-    T* data() const { return data_; }
-    T& operator[](size_t index) const { return data_[index]; }
-
-  private:
-    void* allocation_ = nullptr;
-    T* data_ = nullptr;
-};
 
 }  // namespace ffccrf

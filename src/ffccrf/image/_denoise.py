@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ffccrf._support.array_memory import reuses_memory
 from ffccrf._support.messages import warn_user
 from ffccrf._support.types import Floats, Mask
 from ffccrf.image._arrays import FEW_CHANNELS, read_picture, result_type
@@ -24,6 +25,7 @@ _MAX_LEVEL = 1e5
 _NOISELESS = 1e-10
 
 
+@reuses_memory
 def denoise(
     image: ArrayLike, sigma: ArrayLike | None = None, *, channel_axis: int | None = None
 ) -> NDArray[Any]:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from ffccrf._discrete.mean_field import PairwiseTerm, mean_field
 from ffccrf._filters import BACKENDS, Backend, PointCloud
 from ffccrf._graph.edges import Edges
+from ffccrf._support.array_memory import reuses_memory
 from ffccrf._support.masks import refuse_masked
 from ffccrf._support.messages import warn_user
 from ffccrf._support.softmax import softmax_into
@@ -24,6 +25,7 @@ _USUAL_KERNEL_SUMS = (1.5, 2000)
 _FLOAT64_SIZE = 2**18
 
 
+@reuses_memory
 def dense_crf(
     probabilities: ArrayLike,
     image: ArrayLike,

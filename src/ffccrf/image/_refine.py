@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ffccrf._support.array_memory import reuses_memory
 from ffccrf._support.types import Floats
 from ffccrf.image._arrays import FEW_CHANNELS, optional_positive, read_picture, result_type
 from ffccrf.image._refinement import Settings, refine_channels
@@ -13,6 +14,7 @@ from ffccrf.image._statistics import sample_of
 _MOVE_CHANNELS = "If channels come first, move them last with np.moveaxis(array, 0, -1)."
 
 
+@reuses_memory
 def refine(
     target: ArrayLike,
     guide: ArrayLike,

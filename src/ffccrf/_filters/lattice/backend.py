@@ -10,6 +10,7 @@ from ffccrf._filters.lattice import _build
 from ffccrf._filters.lattice.evaluator import LatticeEvaluator
 from ffccrf._filters.lattice.filter import LatticeFilter
 from ffccrf._filters.operator import SymmetricOperator, as_cloud
+from ffccrf._support.array_memory import reuses_memory
 from ffccrf._support.types import Floats
 
 _COARSENING_TRIES = 6
@@ -78,6 +79,7 @@ class PermutohedralLattice(SymmetricOperator):
     25
     """
 
+    @reuses_memory
     def __init__(self, points: ArrayLike | PointCloud) -> None:
         lattice = LatticeFilter(as_cloud(points))
         super().__init__(lattice)

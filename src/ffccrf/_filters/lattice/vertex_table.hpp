@@ -1,7 +1,7 @@
 // Numbers the vertices in order of first appearance, and finds them by key.
 #pragma once
 
-#include "ffccrf/_support/support.hpp"
+#include "ffccrf/_support/buffer.hpp"
 
 namespace ffccrf {
 
