@@ -1,15 +1,16 @@
 """The stages from the cells' standardised means to a field over the rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ffccrf._downscaling.cells import Cells
 from ffccrf._downscaling.covariates import Covariates
 from ffccrf._downscaling.likelihood import PatchLikelihood
 from ffccrf._downscaling.places import Places
 from ffccrf._downscaling.posterior import Posterior
-from ffccrf._downscaling.preconditioner import draw_cells, earlier_neighbors
+from ffccrf._downscaling.preconditioner import N_DRAWS, earlier_neighbors
 from ffccrf._downscaling.terms import (
     KernelTerm,
     Prior,
@@ -19,7 +20,6 @@ from ffccrf._downscaling.terms import (
     position_terms,
 )
 from ffccrf._support.parallel import Runner
-from ffccrf._support.types import Floats
 
 _NEAREST, _MOST_ALIKE = 8, 8
 # In the search for like cells, this many cell widths count as one deviation of the covariates.
@@ -55,11 +55,11 @@ def fit_model(cells: Cells, places: Places, covariates: Covariates | None, runne
 
     terms, rng = [*smooth, *linear, *joint], np.random.default_rng(0)
     likelihood = PatchLikelihood(cells, places.centres)
-    draws: dict[Term, Floats] = {}
+    draws: dict[Term, NDArray[Any]] = {}
     for term in runner.progress(terms, "Covariances", len(terms)):
         likelihood.add(term)
         if isinstance(term, KernelTerm):
-            draws[term] = draw_cells(term, rng)
+            draws[term] = term.draws(N_DRAWS, rng)
     best = plain = likelihood.fit(smooth)
     if covariates is not None:
         sloped, full = likelihood.fit([*smooth, linear[0]]), likelihood.fit(terms)

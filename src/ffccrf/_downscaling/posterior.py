@@ -75,7 +75,7 @@ class Posterior:
     def _product(self, vectors: Floats) -> Floats:
         total = self.noise[:, None] * vectors + vectors.sum(axis=0)
         for term, variance in self.prior.terms.items():
-            total += variance * term.on_cells(term.weights(vectors))
+            total += variance * term.between_cells(vectors)
         return total
 
     def _precondition(self, residual: Floats) -> tuple[Floats, Floats]:

@@ -4,29 +4,15 @@ In a random order, each cell is regressed on its nearest earlier cells. The latt
 entries of the covariance cheaply, so the regressions are fitted to random draws from the prior.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from sklearn.utils import gen_batches
 
-from ffccrf._downscaling.terms import KernelTerm
 from ffccrf._support.types import Floats, Indices
 
 N_DRAWS = 128
-_DRAWS_AT_ONCE, _CELLS_AT_ONCE = 8, 2048
-
-
-def draw_cells(term: KernelTerm, rng: np.random.Generator) -> NDArray[Any]:
-    """Return (n_cells, N_DRAWS) means, whose products along a row estimate the covariance."""
-    draws = []
-    for _ in range(N_DRAWS // _DRAWS_AT_ONCE):
-        bits = np.unpackbits(rng.integers(256, size=term.n_weights, dtype=np.uint8))
-        signs = bits.reshape(-1, _DRAWS_AT_ONCE) - np.float32(0.5)
-        draws.append((term.on_cells(signs) * (2 / N_DRAWS**0.5)).astype(np.float32))
-    return np.hstack(draws)
+_CELLS_AT_ONCE = 2048
 
 
 def earlier_neighbors(points: Floats, n_neighbors: int) -> Indices:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from sklearn.utils import gen_batches
 
 from ffccrf._downscaling.cells import Cells
@@ -29,6 +30,8 @@ _VERTICES_PER_ROW, _FREE_VERTICES = 0.2, 100_000
 # difference, and the likelihood can tell them from the covariates by the neighbouring cells.
 _COPY_BANDWIDTHS = (0.125, 0.35, 1.0)
 _CHANNELS_AT_ONCE = 8
+# For each byte, its eight bits as −1 or 1.
+_SIGNS = 2 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) - np.float32(1)
 
 
 class KernelTerm:
@@ -41,15 +44,32 @@ class KernelTerm:
 
     def weights(self, of_cells: Floats) -> Floats:
         """Return ``(A F)ᵀ @ of_cells``."""
-        return self._factor.blur(self._averaged.T @ of_cells, transposed=True)
+        return self._factor.blur(self._averaged.T @ of_cells, transposed=True, overwrite=True)
 
-    def on_cells(self, weights: Any) -> Floats:
+    def on_cells(self, weights: Floats) -> Floats:
         """Return ``A F @ weights``."""
         return self._averaged @ self._factor.blur(weights)
+
+    def between_cells(self, of_cells: Floats) -> Floats:
+        """Return ``on_cells(weights(of_cells))``, in one array over the vertices."""
+        return self._averaged @ self._factor.blur(self.weights(of_cells), overwrite=True)
 
     def on_rows(self, weights: Floats) -> Floats:
         """Return ``F @ weights`` for a vector."""
         return self._factor.slice(self._factor.blur(weights))
+
+    def draws(self, n_draws: int, rng: np.random.Generator) -> NDArray[np.float32]:
+        """Return (n_cells, n_draws) means, whose products along a row estimate the covariance."""
+        # astype would first sort the entries of each row.
+        exact = self._averaged
+        scaled = np.divide(exact.data, n_draws**0.5, dtype=np.float32)
+        averaged = csr_array((scaled, exact.indices, exact.indptr), exact.shape)
+        draws: NDArray[np.float32] = np.empty((averaged.shape[0], n_draws), np.float32)
+        signs: NDArray[np.float32] = np.empty((self.n_weights, _SIGNS.shape[1]), np.float32)
+        for batch in gen_batches(n_draws, signs.shape[1]):
+            _SIGNS.take(rng.integers(256, size=len(signs), dtype=np.uint8), 0, signs, "clip")
+            draws[:, batch] = averaged @ self._factor.blur(signs, overwrite=True)
+        return draws
 
     def covariance(self, patch: Indices) -> Floats:
         """Return the covariance of some cells' means."""
@@ -72,6 +92,9 @@ class LinearTerm:
 
     def on_cells(self, weights: Floats) -> Floats:
         return self.means @ weights
+
+    def between_cells(self, of_cells: Floats) -> Floats:
+        return self.on_cells(self.weights(of_cells))
 
     def on_rows(self, weights: Floats) -> Floats:
         return np.einsum("ij,j->i", self._columns, weights)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ffccrf._filters.interface import PointCloud
+from ffccrf._filters.lattice import _factor
 from ffccrf._filters.lattice.mesh import LatticeMesh
 from ffccrf._support.types import Floats
 
@@ -33,35 +35,42 @@ class LatticeFactor:
         # Of the filter's squared width, a quarter is from splat and slice, and the rest is blur.
         self._mesh = _mesh_within(cloud, np.sqrt(0.25 + 0.75 * n_sweeps), max_vertices)
         self.n_weights = self._mesh.n_vertices + 1
-        onward = [_both_ways(axis) for axis in self._mesh._plan.successors().T]
-        back = [(before, after) for after, before in onward[::-1]]
+        # Each step is an axis, and whether a vertex adds the next vertex along it or the last.
+        onward = [(axis, True) for axis in range(len(cloud.columns) + 1)]
+        back = [(axis, False) for axis, _ in onward[::-1]]
         self._steps = [step for sweep in range(n_sweeps) for step in (onward, back)[sweep % 2]]
         self._scale = np.append(0, 1 / self.blur(np.ones(self.n_weights))[1:])
 
     def averaged(self, averages: csr_array) -> csr_array:
         """Return ``averages @ S D`` for a sparse (m, n_points) matrix."""
-        product = averages @ self._mesh.interpolation()
-        columns, shape = product.indices + 1, (averages.shape[0], self.n_weights)
-        return csr_array((product.data * self._scale[columns], columns, product.indptr), shape)
+        product = _factor.averaged(self._mesh._plan, averages)
+        product.data *= self._scale[product.indices]
+        return product
 
-    def blur(self, weights: NDArray[Any], transposed: bool = False) -> NDArray[Any]:
+    def blur(
+        self, weights: NDArray[Any], transposed: bool = False, overwrite: bool = False
+    ) -> NDArray[Any]:
         """Return ``B @ weights``, or ``Bᵀ @ weights``, in the type of `weights`."""
-        blurred, moved = weights.copy(), np.empty(weights.shape, weights.dtype)
+        blurred = np.ascontiguousarray(weights) if overwrite else weights.copy()
         blurred[0] = 0
-        for neighbors in self._steps if transposed else self._steps[::-1]:
-            blurred += blurred.take(neighbors[transposed], axis=0, out=moved, mode="clip")
+        turned = [(axis, not onward) for axis, onward in self._steps]
+        _factor.blur(self._mesh._plan, blurred, turned if transposed else self._steps[::-1])
         return blurred
 
     def blur_rows(self, rows: csr_array) -> csr_array:
         """Return ``rows @ B``, without a pass over all vertices for each row."""
-        for after, _ in self._steps:
-            columns = after[rows.indices]
+        for axis, onward in self._steps:
+            columns = self._neighbors[axis][onward][rows.indices]
             rows = rows + csr_array((rows.data * (columns > 0), columns, rows.indptr), rows.shape)
         return rows
 
     def slice(self, blurred: Floats) -> Floats:
         """Return ``S D blurred`` for a vector."""
         return self._mesh.slice((self._scale * blurred)[1:])
+
+    @cached_property
+    def _neighbors(self) -> list[tuple[_Neighbors, _Neighbors]]:
+        return [_both_ways(axis) for axis in self._mesh._plan.successors().T]
 
 
 def _mesh_within(cloud: PointCloud, fineness: float, max_vertices: float) -> LatticeMesh:
@@ -78,4 +87,4 @@ def _both_ways(successors: NDArray[Any]) -> tuple[_Neighbors, _Neighbors]:
     after, before = successors.astype(np.int32), np.zeros(len(successors), np.int32)
     before[after] = np.arange(len(after), dtype=np.int32)
     before[0] = 0
-    return after, before
+    return before, after
