@@ -117,7 +117,7 @@ def test_texture_is_not_copied_onto_plateaus():
     truth = 1.0 * (np.hypot(*(points - 30).T) < 19)
     guide = truth + 0.15 * texture(1, 0, 64)
     fine = downscale(np.column_stack([points, guide]), cells, means_of(truth, cells), **XY)
-    assert error(fine, truth) < 0.034
+    assert error(fine, truth) < 0.015
 
 
 @pytest.mark.parametrize("aggregate", ["mean", "sum"])

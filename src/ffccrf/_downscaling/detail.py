@@ -14,8 +14,8 @@ _DAMPING, _MOST_DAMPING = 1.4, 0.9
 # How much of the linear terms' finest detail is damped, against the kernels'.
 _LINEAR_DAMPING = 0.5
 # The bandwidths that flatten ripples: in cell widths, and in deviations of the detail.
-_FLATTENING = 0.5, 1.5
-_FLATTENING_PASSES = 2
+_FLATTENING = 0.5, 1.0
+_FLATTENING_PASSES = 6
 
 
 def fine_values(
@@ -33,7 +33,10 @@ def fine_values(
         borrowed = _LINEAR_DAMPING * sloped + sum(parts[term] for term in model.joint)
         finest = borrowed - Smoother(places.cloud(_FINEST * places.row_spacing))(borrowed)
         damped = min(_DAMPING * model.unexplained, _MOST_DAMPING) * finest
-        values = sloped + _flattened(values - sloped - damped, cells, places)
+        values -= damped
+        # The slopes' part is spared the flattening, unless the whole map is made of steps.
+        spared = (1 - _steppiness(_detail(values, cells))) * sloped
+        values = spared + _flattened(values - spared, cells, places)
     correction = model.interpolator.solve(cells.shortfall(values))
     values += sum(model.interpolator.parts(correction).values()) + correction.sum()
     return values + cells.to_rows(cells.shortfall(values)), damped
@@ -44,15 +47,24 @@ def _flattened(values: Floats, cells: Cells, places: Places) -> Floats:
 
     A Gaussian prior expects detail everywhere, and copies the covariates' texture onto plateaus.
     """
-    detail = values - cells.centres(values[:, None])[cells.codes, 0]
-    if (deviation := detail.std()) < 1e-9:
+    detail = _detail(values, cells)
+    if not (strength := _steppiness(detail)):
         return values
-    # It is 0 for normal detail, and nears 1 as the detail gathers in fewer rows.
-    sparseness = max(1 - np.pi / 2 * (np.abs(detail).mean() / deviation) ** 2, 0)
     in_space, in_value = _FLATTENING
-    smoother = Smoother(
-        places.cloud(in_space, oriented((values - values.mean())[:, None] / (in_value * deviation)))
-    )
+    levels = oriented((values - values.mean())[:, None] / (in_value * detail.std()))
+    smoother = Smoother(places.cloud(in_space, levels))
     for _ in range(_FLATTENING_PASSES):
-        values = values + min(2 * sparseness**2, 1) * (smoother(values) - values)
+        values = values + strength * (smoother(values) - values)
     return values
+
+
+def _detail(values: Floats, cells: Cells) -> Floats:
+    return values - cells.centres(values[:, None])[cells.codes, 0]
+
+
+def _steppiness(detail: Floats) -> float:
+    """Return 0 for normal detail, and up to 1 as the detail gathers in fewer rows."""
+    if (deviation := detail.std()) < 1e-9:
+        return 0.0
+    sparseness = max(1 - np.pi / 2 * (np.abs(detail).mean() / deviation) ** 2, 0)
+    return float(min(2 * sparseness**2, 1))
