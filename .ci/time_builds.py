@@ -4,12 +4,9 @@ python time_builds.py against wine python.exe
 python time_builds.py threads
 """
 
-import ctypes
-import os
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
@@ -20,7 +17,6 @@ from ffccrf import LocalKriging, PermutohedralLattice, image
 SLOWEST_RATIO = 1.3
 LEAST_GAIN = 1.5
 N_ROUNDS = 15
-PR_SET_THP_DISABLE = 41
 # Windows counts processor time in steps of 10 ms or more.
 SECONDS_PER_SAMPLE = 0.25
 
@@ -66,34 +62,24 @@ def serve():
 
 
 def against(*python):
-    """Print the ratios to the native build, as it is and with memory as wine gives it.
-
-    Linux keeps freed blocks and has huge pages, while wine maps every large array anew in small
-    ones. Only the second ratio is judged, since only that shows what the compiler did.
-    """
-    small_pages = {
-        "env": os.environ | {"MALLOC_MMAP_THRESHOLD_": str(512 * 1024)},
-        "preexec_fn": lambda: ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0),
-    }
+    """Print the ratios to the native build, from calls that take turns."""
     start = partial(subprocess.Popen, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    builds, slow = [(python, {}), ([sys.executable], {}), ([sys.executable], small_pages)], []
+    slow = []
 
     def ask(server, name):
         print(name, file=server.stdin, flush=True)
         return float(server.stdout.readline())
 
-    print("| job | native, ms | ratio | ratio, both on fresh small pages |\n|---|---|---|---|")
-    with ExitStack() as stack:
-        servers = [
-            stack.enter_context(start([*command, __file__, "serve"], **options))
-            for command, options in builds
-        ]
+    print("| job | native, ms | ratio |\n|---|---|---|")
+    with (
+        start([*python, __file__, "serve"]) as other,
+        start([sys.executable, __file__, "serve"]) as own,
+    ):
         for name in jobs():
-            rounds = np.array([[ask(server, name) for server in servers] for _ in range(N_ROUNDS)])
-            _, plain, alike = np.median(rounds[:, :1] / rounds, axis=0)
-            native = 1e3 * np.median(rounds[:, 1])
-            print(f"| {name} | {native:.1f} | {plain:.2f} | {alike:.2f} |", flush=True)
-            slow += [name] * bool(alike > SLOWEST_RATIO)
+            theirs, ours = np.array([[ask(other, name), ask(own, name)] for _ in range(N_ROUNDS)]).T
+            ratio = np.median(theirs / ours)
+            print(f"| {name} | {1e3 * np.median(ours):.1f} | {ratio:.2f} |", flush=True)
+            slow += [name] * bool(ratio > SLOWEST_RATIO)
     if slow:
         sys.exit(f"These take over {SLOWEST_RATIO} times the native build's time: {slow}")
 

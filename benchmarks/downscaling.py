@@ -5,9 +5,9 @@ different sizes; `large` is a picture of a million pixels; `speed` times mirrore
 with memory read as on Linux; `tobler` needs tobler and astropy.
 """
 
+import os
 import warnings
 from pathlib import Path
-from time import process_time
 from unittest.mock import patch
 
 import numpy as np
@@ -75,13 +75,15 @@ def accuracy(data: Path, names: list[str], title: str) -> None:
 
 
 def timed(name: str, case: Case, **options: object) -> dict:
-    results, start = [], process_time()
+    results, start = [], os.times()
     memory = added_bytes(lambda: results.append(ours(case, **options)))
+    user, system = np.subtract(os.times(), start)[:2]
     return {
         "case": name,
         "rows": len(case.truth),
         "cells": len(case.values),
-        "CPU seconds": process_time() - start,
+        "CPU seconds": user + system,
+        "of which the system's": system,
         "added GB": memory / 1e9,
         "RMSE": rmse(case.truth, np.atleast_2d(results[0])[0]),
     }

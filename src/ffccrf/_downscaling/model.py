@@ -1,9 +1,8 @@
 """The stages from the cells' standardised means to a field over the rows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ffccrf._downscaling.cells import Cells
 from ffccrf._downscaling.covariates import Covariates
@@ -53,13 +52,10 @@ def fit_model(cells: Cells, places: Places, covariates: Covariates | None, runne
         looks = [places.centres / _WIDTHS_PER_DEVIATION, cells.averages @ covariates.in_kernels]
         neighbors = np.hstack([nearest, earlier_neighbors(np.hstack(looks), _MOST_ALIKE)])
 
-    terms, rng = [*smooth, *linear, *joint], np.random.default_rng(0)
+    terms = [*smooth, *linear, *joint]
     likelihood = PatchLikelihood(cells, places.centres)
-    draws: dict[Term, NDArray[Any]] = {}
     for term in runner.progress(terms, "Covariances", len(terms)):
         likelihood.add(term)
-        if isinstance(term, KernelTerm):
-            draws[term] = term.draws(N_DRAWS, rng)
     best = plain = likelihood.fit(smooth)
     if covariates is not None:
         sloped, full = likelihood.fit([*smooth, linear[0]]), likelihood.fit(terms)
@@ -68,10 +64,20 @@ def fit_model(cells: Cells, places: Places, covariates: Covariates | None, runne
         [term for term in kind if term in best.prior.terms] for kind in (linear, joint)
     )
 
-    even = {term: 1 / float(np.square(draws[term]).sum(axis=1).mean()) for term in smooth}
+    # One term's draws at a time, since those of many small cells outweigh the rows.
+    fitted, evened = np.zeros((2, len(cells.known), N_DRAWS), np.float32)
+    even: dict[Term, float] = {}
+    rng = np.random.default_rng(0)
+    kernels = [term for term in best.prior.terms if isinstance(term, KernelTerm)]
+    for kernel in runner.progress(kernels, "Preconditioner", len(kernels)):
+        draws = kernel.draws(N_DRAWS, rng)
+        fitted += best.prior.terms[kernel] ** 0.5 * draws
+        if kernel in smooth:
+            even[kernel] = 1 / float(np.einsum("ij,ij->i", draws, draws).mean())
+            evened += even[kernel] ** 0.5 * draws
     return Model(
-        Posterior(best.prior, cells, draws, neighbors if joint else nearest),
-        Posterior(Prior(even, _INTERPOLATOR_NUGGET), cells, draws, nearest),
+        Posterior(best.prior, cells, fitted, neighbors if joint else nearest),
+        Posterior(Prior(even, _INTERPOLATOR_NUGGET), cells, evened, nearest),
         linear,
         joint,
         best.error / plain.error,

@@ -1,8 +1,7 @@
 """Condition a prior on the cells' means, by preconditioned conjugate gradients."""
 
-from collections.abc import Mapping
-
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import svd
 from sklearn.exceptions import ConvergenceWarning
 
@@ -20,18 +19,18 @@ _MAX_STEPS = 2000
 class Posterior:
     """Solves with ``C = A K Aᵀ``, where K is the prior's covariance plus 1 for the common level.
 
-    `draws` and `neighbors` serve the preconditioner, and so change only the number of steps.
+    `draws` of the cells' means from the prior's kernels, and `neighbors`, serve the preconditioner,
+    and so change only the number of steps.
     """
 
     def __init__(
-        self, prior: Prior, cells: Cells, draws: Mapping[Term, Floats], neighbors: Indices
+        self, prior: Prior, cells: Cells, draws: NDArray[np.float32], neighbors: Indices
     ) -> None:
         self.prior = prior
         self._tolerance = _FINE_TOLERANCE if len(cells.codes) <= _SMALL_MAP else _TOLERANCE
         self.noise = prior.nugget * cells.averages.power(2).sum(axis=1)
         scales = {term: variance**0.5 for term, variance in prior.terms.items()}
-        local = sum(scale * draws[term] for term, scale in scales.items() if term in draws)
-        self._factor = inverse_factor(np.asarray(local), self.noise, neighbors)
+        self._factor = inverse_factor(draws, self.noise, neighbors)
         # The level and the slopes reach every cell, so Woodbury's identity takes them exactly.
         slopes = [s * term.means for term, s in scales.items() if isinstance(term, LinearTerm)]
         whitened = self._factor @ np.column_stack([np.ones(len(self.noise)), *slopes])

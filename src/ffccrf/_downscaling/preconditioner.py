@@ -5,6 +5,7 @@ entries of the covariance cheaply, so the regressions are fitted to random draws
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 from sklearn.utils import gen_batches
@@ -32,7 +33,7 @@ def earlier_neighbors(points: Floats, n_neighbors: int) -> Indices:
     return neighbors
 
 
-def inverse_factor(draws: Floats, noise: Floats, neighbors: Indices) -> csr_array:
+def inverse_factor(draws: NDArray[np.float32], noise: Floats, neighbors: Indices) -> csr_array:
     """Return U, for which ``Uᵀ U`` is near the inverse of ``draws @ draws.T + diag(noise)``."""
     neighbors = np.sort(neighbors, axis=1)
     neighbors[:, 1:][neighbors[:, 1:] == neighbors[:, :-1]] = -1
