@@ -48,8 +48,8 @@ def test_the_kept_memory_is_bounded():
 
 
 def test_other_arrays_keep_numpys_allocator_even_after_an_error():
-    with pytest.raises(MemoryError), reusing_blocks():
-        np.empty(2**62, np.uint8)
+    with pytest.raises(ValueError, match="negative"), reusing_blocks():
+        np.empty(-1)
     kept = spare_bytes()
     address_of_new(777_777)
     assert spare_bytes() == kept
