@@ -44,6 +44,11 @@ class Cells:
         with np.errstate(invalid="ignore"):
             return (members @ np.where(present, columns, 0)) / (members @ present)
 
+    def within(self, values: Floats) -> Floats:
+        """Return each row's departure from its cell's centre, for a vector or (n, d) columns."""
+        centres = self.centres(values.reshape(len(values), -1))
+        return values - centres[self.codes].reshape(values.shape)
+
     def to_rows(self, of_known: Floats, elsewhere: float = 0.0) -> Floats:
         """Give each row its known cell's value."""
         values = np.full(len(self.means), elsewhere, np.float64)

@@ -52,7 +52,7 @@ def whiten(columns: list[Floats], cells: Cells, places: Places) -> Covariates | 
         return None
     matrix = np.column_stack(columns)
     # Cells of one row each have no spread within them, but covariates still help to fill gaps.
-    within = matrix - cells.centres(matrix)[cells.codes] if cells.sizes.max() > 1 else matrix
+    within = cells.within(matrix) if cells.sizes.max() > 1 else matrix
     covariance = within.T @ within / len(matrix)
     if covariance.diagonal().max() < _ROUNDING:
         return None

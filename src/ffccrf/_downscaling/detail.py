@@ -35,7 +35,7 @@ def fine_values(
         damped = min(_DAMPING * model.unexplained, _MOST_DAMPING) * finest
         values -= damped
         # The slopes' part is spared the flattening, unless the whole map is made of steps.
-        spared = (1 - _steppiness(_detail(values, cells))) * sloped
+        spared = (1 - _steppiness(cells.within(values))) * sloped
         values = spared + _flattened(values - spared, cells, places)
     correction = model.interpolator.solve(cells.shortfall(values))
     values += sum(model.interpolator.parts(correction).values()) + correction.sum()
@@ -47,7 +47,7 @@ def _flattened(values: Floats, cells: Cells, places: Places) -> Floats:
 
     A Gaussian prior expects detail everywhere, and copies the covariates' texture onto plateaus.
     """
-    detail = _detail(values, cells)
+    detail = cells.within(values)
     if not (strength := _steppiness(detail)):
         return values
     in_space, in_value = _FLATTENING
@@ -56,10 +56,6 @@ def _flattened(values: Floats, cells: Cells, places: Places) -> Floats:
     for _ in range(_FLATTENING_PASSES):
         values = values + strength * (smoother(values) - values)
     return values
-
-
-def _detail(values: Floats, cells: Cells) -> Floats:
-    return values - cells.centres(values[:, None])[cells.codes, 0]
 
 
 def _steppiness(detail: Floats) -> float:

@@ -82,7 +82,7 @@ def measure_places(axes: list[Floats], cells: Cells) -> Places:
         columns = (columns - columns.mean(axis=0)) / extent
         # A square of side w has a variance of w² / 12 along each axis. A sphere has two of them.
         n_axes = min(int(np.count_nonzero(np.ptp(columns, axis=0))), 2)
-        offsets = np.square(columns - cells.centres(columns)[cells.codes]).sum(axis=1)
+        offsets = np.square(cells.within(columns)).sum(axis=1)
         widths = np.sqrt(12 / n_axes * np.bincount(cells.codes, offsets) / cells.sizes)
         if (is_wide := widths > _ROUNDING).any():
             width = _typical(widths[is_wide], cells.sizes[is_wide])

@@ -29,10 +29,13 @@ class Posterior:
         self.prior = prior
         self._tolerance = _FINE_TOLERANCE if len(cells.codes) <= _SMALL_MAP else _TOLERANCE
         self.noise = prior.nugget * cells.averages.power(2).sum(axis=1)
-        scales = {term: variance**0.5 for term, variance in prior.terms.items()}
         self._factor = inverse_factor(draws, self.noise, neighbors)
         # The level and the slopes reach every cell, so Woodbury's identity takes them exactly.
-        slopes = [s * term.means for term, s in scales.items() if isinstance(term, LinearTerm)]
+        slopes = [
+            variance**0.5 * term.means
+            for term, variance in prior.terms.items()
+            if isinstance(term, LinearTerm)
+        ]
         whitened = self._factor @ np.column_stack([np.ones(len(self.noise)), *slopes])
         self._basis, singular, _ = svd(whitened, full_matrices=False)
         self._removed = (1 - 1 / np.sqrt(1 + singular**2))[:, None]

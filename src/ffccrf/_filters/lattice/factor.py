@@ -35,7 +35,7 @@ class LatticeFactor:
         # Of the filter's squared width, a quarter is from splat and slice, and the rest is blur.
         self._mesh = _mesh_within(cloud, np.sqrt(0.25 + 0.75 * n_sweeps), max_vertices)
         self.n_weights = self._mesh.n_vertices + 1
-        # Each step is an axis, and whether a vertex adds the next vertex along it or the last.
+        # Each step is an axis, and whether a vertex adds the next vertex or the previous one.
         onward = [(axis, True) for axis in range(len(cloud.columns) + 1)]
         back = [(axis, False) for axis, _ in onward[::-1]]
         self._steps = [step for sweep in range(n_sweeps) for step in (onward, back)[sweep % 2]]
